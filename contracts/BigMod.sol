@@ -166,8 +166,9 @@ library BigMod {
         (bytes memory value, bytes memory m) = (product.value, product.modulus);
         (uint256 shift, uint256 t) = (product.shift, product.inverse);
         product.shift = 0;
+        uint256 mask = (1 << shift) - 1;
         assembly ("memory-safe") {
-            t := and(mul(sub(0, mload(add(value, mload(m)))), t), sub(shl(shift, 1), 1))
+            t := and(mul(sub(0, mload(add(value, mload(m)))), t), mask)
             let carry := 0
             let below := 0
             for { let i := mload(m) } i { i := sub(i, 32) } {

@@ -1,0 +1,91 @@
+"""One regression over many owners' rows, with no trusted server.
+
+Names are imported on first use, so that `veilfit --help` and offline commands start quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from veilfit.chain.local import local_node as local_node
+    from veilfit.data.site import Site as Site
+    from veilfit.errors import ChainError as ChainError
+    from veilfit.errors import DataError as DataError
+    from veilfit.errors import FitError as FitError
+    from veilfit.errors import HomeError as HomeError
+    from veilfit.errors import PrivacyError as PrivacyError
+    from veilfit.errors import StudyError as StudyError
+    from veilfit.errors import VeilfitError as VeilfitError
+    from veilfit.owner.consent import Consent as Consent
+    from veilfit.owner.guardian import release as release
+    from veilfit.owner.ledger import history as history
+    from veilfit.owner.policy import Policy as Policy
+    from veilfit.owner.review import Review as Review
+    from veilfit.owner.review import check as check
+    from veilfit.owner.sending import decline as decline
+    from veilfit.owner.sending import submit as submit
+    from veilfit.party.home import Home as Home
+    from veilfit.party.relay import export_round as export_round
+    from veilfit.party.relay import relay as relay
+    from veilfit.party.setup import deploy as deploy
+    from veilfit.party.setup import init as init
+    from veilfit.party.setup import trust as trust
+    from veilfit.party.status import Status as Status
+    from veilfit.party.status import status as status
+    from veilfit.protocol.identity import Card as Card
+    from veilfit.protocol.study import Study as Study
+    from veilfit.rehearsal import demo as demo
+    from veilfit.rehearsal import rehearse as rehearse
+    from veilfit.researcher.analyzing import analyze as analyze
+    from veilfit.researcher.bundle import export_bundle as export_bundle
+    from veilfit.researcher.bundle import verify as verify
+    from veilfit.researcher.drafting import draft as draft
+    from veilfit.researcher.opening import open_study as open_study
+    from veilfit.results.analysis import Analysis as Analysis
+    from veilfit.results.fit import Fit as Fit
+    from veilfit.results.saved import load_fits as load_fits
+
+_MODULES = {
+    "chain.local": ["local_node"],
+    "data.site": ["Site"],
+    "errors": [
+        "ChainError",
+        "DataError",
+        "FitError",
+        "HomeError",
+        "PrivacyError",
+        "StudyError",
+        "VeilfitError",
+    ],
+    "owner.consent": ["Consent"],
+    "owner.guardian": ["release"],
+    "owner.ledger": ["history"],
+    "owner.policy": ["Policy"],
+    "owner.review": ["Review", "check"],
+    "owner.sending": ["decline", "submit"],
+    "party.home": ["Home"],
+    "party.relay": ["export_round", "relay"],
+    "party.setup": ["deploy", "init", "trust"],
+    "party.status": ["Status", "status"],
+    "protocol.identity": ["Card"],
+    "protocol.study": ["Study"],
+    "rehearsal": ["demo", "rehearse"],
+    "researcher.analyzing": ["analyze"],
+    "researcher.bundle": ["export_bundle", "verify"],
+    "researcher.drafting": ["draft"],
+    "researcher.opening": ["open_study"],
+    "results.analysis": ["Analysis"],
+    "results.fit": ["Fit"],
+    "results.saved": ["load_fits"],
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"veilfit.{module}"), name)
+    raise AttributeError(f"module 'veilfit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(name for names in _MODULES.values() for name in names)

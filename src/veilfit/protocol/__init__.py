@@ -1,0 +1,1 @@
+"""Cards, studies, packing, pads and Paillier. Pure: no files or network."""

@@ -1,0 +1,81 @@
+"""What all of veilfit's JSON documents share: a name, a version, a size limit and one canonical form."""
+
+import base64
+import json
+from typing import Annotated, Any, ClassVar, Self
+
+from eth_utils.address import to_checksum_address
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, StrictInt, ValidationError
+
+from veilfit.errors import StudyError
+from veilfit.stats.spec import Record
+
+VERSION = 1
+
+
+def _from_base64(value: object) -> object:
+    return base64.b64decode(value, validate=True) if isinstance(value, str) else value
+
+
+Blob = Annotated[
+    bytes,
+    BeforeValidator(_from_base64),
+    PlainSerializer(lambda value: base64.b64encode(value).decode(), when_used="json"),
+]
+Key = Annotated[Blob, Field(min_length=32, max_length=32)]
+Signature = Annotated[Blob, Field(min_length=64, max_length=64)]
+Address = Annotated[str, Field(pattern="^0x[0-9a-fA-F]{40}$"), AfterValidator(to_checksum_address)]
+Hash = Annotated[str, Field(pattern="^0x[0-9a-f]{64}$")]
+Count = Annotated[StrictInt, Field(ge=0, lt=2**63)]
+
+
+def to_hex(raw: bytes) -> str:
+    return "0x" + bytes(raw).hex()
+
+
+def from_hex(text: str) -> bytes:
+    return bytes.fromhex(text.removeprefix("0x"))
+
+
+def plain(record: Record) -> dict[str, Any]:
+    """Defaults are left out, so that a later release can add a field without changing any hash."""
+    return record.model_dump(mode="json", exclude_defaults=True)
+
+
+def canonical(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+
+
+def faults(error: ValidationError) -> list[tuple[tuple[int | str, ...], str]]:
+    """Where and what, without the offending values, which could be huge or secret."""
+    return [(each["loc"], each["msg"].removeprefix("Value error, ")) for each in error.errors()]
+
+
+class Document(Record):
+    """A record that is stored as a file of its own."""
+
+    kind: ClassVar[str]
+    max_bytes: ClassVar[int]
+
+    def to_json(self) -> str:
+        return json.dumps({"format": f"veilfit-{self.kind}", "version": VERSION, **plain(self)}, indent=1) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str | bytes, source: str = "The text") -> Self:
+        again = f"Ask for the {cls.kind} again from whoever made it."
+        if len(text) > cls.max_bytes:
+            raise StudyError(f"{source} is larger than the {cls.max_bytes:,} bytes that a {cls.kind} may be. {again}")
+        try:
+            fields = json.loads(text)
+        except (ValueError, RecursionError):
+            raise StudyError(f"{source} is not a veilfit {cls.kind}: it is not JSON. Check the path.") from None
+        if not isinstance(fields, dict) or fields.pop("format", None) != f"veilfit-{cls.kind}":
+            raise StudyError(f"{source} is not a veilfit {cls.kind}. Check the path.")
+        if repr(fields.pop("version", None)) != repr(VERSION):
+            raise StudyError(f"{source} is in a format version that this veilfit does not know. Upgrade veilfit.")
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            path, cause = faults(error)[0]
+            where = ".".join(map(str, path))[:100] + ": " if path else ""
+            raise StudyError(f"{source} is damaged or has been altered ({where}{cause}). {again}") from None

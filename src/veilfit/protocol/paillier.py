@@ -1,0 +1,71 @@
+"""Standard Paillier (g = n + 1) through phe's raw calls, with ciphertexts as fixed-width bytes."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import gmpy2
+import phe
+
+from veilfit.errors import StudyError
+
+KEY_BITS = (2048, 3072)
+
+
+@dataclass(frozen=True)
+class PublicKey:
+    n: int
+
+    @property
+    def width(self) -> int:
+        """Bytes per ciphertext."""
+        return self.n.bit_length() // 4
+
+    def split(self, ciphertexts: bytes) -> list[int]:
+        width = self.width
+        return [int.from_bytes(ciphertexts[at : at + width]) for at in range(0, len(ciphertexts), width)]
+
+    def join(self, ciphertexts: Iterable[int]) -> bytes:
+        return b"".join(int(ciphertext).to_bytes(self.width) for ciphertext in ciphertexts)
+
+    def encrypt(self, plaintexts: Sequence[int]) -> bytes:
+        return self.join(_on_all_cores(phe.PaillierPublicKey(self.n).raw_encrypt, plaintexts))
+
+    def multiply(self, submissions: Sequence[bytes]) -> bytes:
+        """What the contract's `aggregate` computes."""
+        square = gmpy2.mpz(self.n) ** 2
+        product = self.split(submissions[0])
+        for each in submissions[1:]:
+            product = [gmpy2.mpz(a) * b % square for a, b in zip(product, self.split(each), strict=True)]
+        return self.join(product)
+
+
+@dataclass(frozen=True)
+class PrivateKey:
+    public: PublicKey
+    prime: bytes = field(repr=False)
+    """One factor of n."""
+
+    def __post_init__(self) -> None:
+        p, n = int.from_bytes(self.prime), self.public.n
+        if not (1 < p < n and n % p == 0 and p * p != n and gmpy2.is_prime(p) and gmpy2.is_prime(n // p)):
+            raise StudyError("The study's private key does not match its public key. Ask its maker for it again.")
+
+    @classmethod
+    def generate(cls, bits: int) -> "PrivateKey":
+        public, private = phe.generate_paillier_keypair(n_length=bits)
+        return cls(PublicKey(public.n), private.p.to_bytes(bits // 16))
+
+    def decrypt(self, ciphertexts: bytes) -> list[int]:
+        p, n = int.from_bytes(self.prime), self.public.n
+        key = phe.PaillierPrivateKey(phe.PaillierPublicKey(n), p, n // p)
+        return _on_all_cores(key.raw_decrypt, self.public.split(ciphertexts))
+
+
+def _on_all_cores(function: Callable[[int], int], items: Sequence[int]) -> list[int]:
+    def release_gil() -> None:
+        gmpy2.get_context().allow_release_gil = True
+
+    with ThreadPoolExecutor(os.cpu_count(), initializer=release_gil) as pool:
+        return list(pool.map(function, items))

@@ -1,0 +1,235 @@
+"""A study: its terms, the researcher's signature on them, and the pages in which it is published."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, NamedTuple, Self
+
+from eth_utils.crypto import keccak
+from pydantic import Field, StrictInt, model_validator
+
+from veilfit.errors import StudyError
+from veilfit.protocol import signing
+from veilfit.protocol.formats import (
+    VERSION,
+    Address,
+    Blob,
+    Count,
+    Document,
+    Hash,
+    Signature,
+    canonical,
+    from_hex,
+    plain,
+    to_hex,
+)
+from veilfit.protocol.identity import Card, Identity
+from veilfit.protocol.packing import Packing
+from veilfit.protocol.paillier import KEY_BITS, PublicKey
+from veilfit.stats.course import Plan, Stage
+from veilfit.stats.spec import Record, Spec, Text, repeated
+
+MIN_OWNERS = 3
+MAX_OWNERS = 2000
+MAX_GUARDIANS = 16
+MAX_SUBMISSION_BYTES = 122_880
+RELEASE_ROUND = 255
+NO_INPUT = bytes(32)
+
+# A full page costs about 9M gas and 100 kB, within EIP-7825's cap and the nodes' limit on size.
+_PAGE_OWNERS = 280
+_PAGE_BYTES = 88_000
+
+
+class Page(NamedTuple):
+    owners: list[str]
+    text: bytes
+    next: bytes
+
+    @property
+    def hash(self) -> bytes:
+        return signing.hash_words(self.next, keccak(self.text), *self.owners)
+
+
+class Decline(Document):
+    """An owner's signed word that it will never submit to a study."""
+
+    kind = "decline"
+    max_bytes = 4096
+
+    study: Hash
+    chain_id: Count
+    contract: Address
+    signature: Signature
+
+    @cached_property
+    def signer(self) -> str | None:
+        return signing.signer(_decline_digest(signing.Domain(self.chain_id, self.contract), self.study), self.signature)
+
+
+def _decline_digest(domain: signing.Domain, study: str) -> bytes:
+    return domain.digest("Decline(bytes32 study)", study)
+
+
+class Terms(Record):
+    title: Text
+    spec: Spec
+    researcher: Card
+    owners: Annotated[tuple[Card, ...], Field(min_length=MIN_OWNERS, max_length=MAX_OWNERS)]
+    modulus: Blob
+    chain_id: Count
+    contract: Address
+    first_block: Count
+    """No log of the study is older."""
+    guardians: Annotated[tuple[Card, ...], Field(max_length=MAX_GUARDIANS)] = ()
+    quorum: Annotated[StrictInt, Field(ge=0, le=MAX_OWNERS)] = 0
+    deadline: Annotated[StrictInt, Field(ge=0, lt=253_402_300_800)] = 0
+    sealed_keys: Annotated[tuple[Blob, ...], Field(max_length=MAX_OWNERS)] = ()
+    """With several rounds, a prime of the study's key for each owner."""
+    declines: Annotated[tuple[Decline, ...], Field(max_length=MAX_OWNERS)] = ()
+    """From earlier studies, to show why this roster is shorter."""
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        n = int.from_bytes(self.modulus)
+        if n.bit_length() not in KEY_BITS or n.bit_length() != 8 * len(self.modulus) or n % 2 == 0:
+            raise ValueError("the Paillier key must be odd and have 2048 or 3072 bits")
+        for cards in (self.owners, self.guardians):
+            if twice := repeated(card.address for card in cards):
+                raise ValueError(f"{twice} is listed twice")
+        parties = {(card.address, card.key) for card in (self.researcher, *self.owners, *self.guardians)}
+        if repeated(address for address, _ in parties) or repeated(key.hex() for _, key in parties):
+            raise ValueError("two different cards share an address or a key")
+        if len({bool(self.guardians), bool(self.quorum), bool(self.deadline)}) > 1:
+            raise ValueError("guardians, quorum and deadline go together")
+        if self.guardians and not MIN_OWNERS <= self.quorum <= len(self.owners):
+            raise ValueError(f"quorum must lie between {MIN_OWNERS} and the number of owners")
+        if self.spec.has_rounds and self.guardians:
+            raise ValueError("a study of several rounds needs every owner, so it cannot have a quorum")
+        if self.spec.has_rounds and self.researcher.address in {card.address for card in self.owners}:
+            raise ValueError("in a study of several rounds the researcher cannot be an owner")
+        if len(self.sealed_keys) != len(self.owners) * self.spec.has_rounds:
+            raise ValueError("the key must be sealed to each owner of a study of several rounds, and to no other")
+        return self
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What follows from a study's terms, signed or not."""
+
+    terms: Terms
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan(self.terms.spec)
+
+    @cached_property
+    def key(self) -> PublicKey:
+        return PublicKey(int.from_bytes(self.terms.modulus))
+
+    @cached_property
+    def domain(self) -> signing.Domain:
+        return signing.Domain(self.terms.chain_id, self.terms.contract)
+
+    @cached_property
+    def packings(self) -> dict[Stage, Packing]:
+        return packings_of(self.plan, self.key.n)
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """Ciphertexts per submission in round 1, round 2 and later rounds, as the contract takes them."""
+        return [self.packings[self.plan.stage(each)].size if each <= self.plan.rounds else 0 for each in (1, 2, 3)]
+
+    @cached_property
+    def pages(self) -> list[Page]:
+        text = canonical({"version": VERSION, **plain(self.terms)})
+        owners = [card.address for card in self.terms.owners]
+        pages, following = list[Page](), NO_INPUT
+        for i in reversed(range(max(-(-len(text) // _PAGE_BYTES), -(-len(owners) // _PAGE_OWNERS)))):
+            seats, part = owners[i * _PAGE_OWNERS :][:_PAGE_OWNERS], text[i * _PAGE_BYTES :][:_PAGE_BYTES]
+            pages.insert(0, Page(seats, part, following))
+            following = pages[0].hash
+        return pages
+
+    @cached_property
+    def digest(self) -> bytes:
+        terms = self.terms
+        return self.domain.digest(
+            "Study(address researcher,bytes modulus,uint8[3] sizes,uint8 rounds,uint16 quorum,uint40 deadline,"
+            "address[] guardians,bytes32 firstPage)",
+            terms.researcher.address,
+            keccak(terms.modulus),
+            signing.hash_words(*self.sizes),
+            self.plan.rounds,
+            terms.quorum,
+            terms.deadline,
+            signing.hash_words(*(card.address for card in terms.guardians)),
+            self.pages[0].hash,
+        )
+
+
+def packings_of(plan: Plan, n: int) -> dict[Stage, Packing]:
+    """Refuses a study whose submissions would not fit in one transaction."""
+    most = MAX_SUBMISSION_BYTES // PublicKey(n).width
+    packings = {}
+    for stage in plan.stages:
+        layout = plan.layouts[stage]
+        fits = sum(slot.bits for slot in layout.values()) <= most * n.bit_length()
+        if not fits or (packing := Packing(layout, n)).size > most:
+            raise StudyError(
+                f"A submission of {len(layout):,} sums would take more than the {most} ciphertexts that fit in one "
+                "transaction. Declare `range` and `decimals` for the columns, or use fewer terms."
+            )
+        packings[stage] = packing
+    return packings
+
+
+class Study(Document):
+    kind = "study"
+    max_bytes = 8_000_000
+
+    terms: Terms
+    signature: Signature
+
+    @classmethod
+    def signed(cls, terms: Terms, researcher: Identity) -> "Study":
+        return cls(terms=terms, signature=researcher.sign(Outline(terms).digest))
+
+    @model_validator(mode="after")
+    def _signed(self) -> Self:
+        if signing.signer(self.outline.digest, self.signature) != self.terms.researcher.address:
+            raise ValueError("the researcher's signature does not match")
+        return self
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.terms)
+
+    @cached_property
+    def id(self) -> str:
+        return to_hex(self.outline.digest)
+
+    @cached_property
+    def owners(self) -> dict[str, Card]:
+        return {card.address: card for card in self.terms.owners}
+
+    @cached_property
+    def guardians(self) -> dict[str, Card]:
+        return {card.address: card for card in self.terms.guardians}
+
+    def signers(self, round_number: int) -> dict[str, Card]:
+        return self.guardians if round_number == RELEASE_ROUND else self.owners
+
+    def packing(self, round_number: int) -> Packing:
+        stage = self.outline.plan.stage(1 if round_number == RELEASE_ROUND else round_number)
+        return self.outline.packings[stage]
+
+    def decline(self, owner: Identity) -> Decline:
+        return self.decline_with(owner.sign(_decline_digest(self.outline.domain, self.id)))
+
+    def decline_with(self, signature: bytes) -> Decline:
+        return Decline(study=self.id, chain_id=self.terms.chain_id, contract=self.terms.contract, signature=signature)
+
+
+def ascending(addresses: Iterable[str]) -> list[str]:
+    return sorted(addresses, key=from_hex)

@@ -1,0 +1,67 @@
+"""Models side by side: information criteria, and a test of each against one nested in it."""
+
+import math
+from collections.abc import Sequence
+from typing import TypedDict
+
+from veilfit.stats.estimate import Estimate, chi2_tail, f_tail
+from veilfit.stats.moments import Pooled
+
+
+class Comparison(TypedDict):
+    model: str
+    df_residual: int
+    deviance: float
+    """For a linear model, the residual sum of squares."""
+    aic: float
+    bic: float
+    against: str | None
+    """The largest other model that is nested in this one."""
+    test: str | None
+    df: int | None
+    statistic: float
+    p_value: float
+
+
+def compare(pooled: Pooled, fits: Sequence[Estimate]) -> list[Comparison]:
+    fits = [fit for fit in fits if fit.status == "converged"]
+    rows = []
+    for fit in fits:
+        nested = [each for each in fits if _is_nested(pooled, each, fit)]
+        row = Comparison(
+            model=fit.design.model.name,
+            df_residual=fit.df_residual,
+            deviance=_deviance(fit),
+            aic=fit.statistics["aic"],
+            bic=fit.statistics["bic"],
+            against=None,
+            test=None,
+            df=None,
+            statistic=math.nan,
+            p_value=math.nan,
+        )
+        if nested:
+            smaller = min(nested, key=lambda each: each.df_residual)
+            df, drop = smaller.df_residual - fit.df_residual, _deviance(smaller) - _deviance(fit)
+            row["against"], row["df"] = smaller.design.model.name, df
+            if fit.is_linear:
+                f = drop / df * fit.df_residual / _deviance(fit) if _deviance(fit) else math.nan
+                row["test"], row["statistic"], row["p_value"] = "F", f, f_tail(f, df, fit.df_residual)
+            else:
+                row["test"], row["statistic"], row["p_value"] = "LR", drop, chi2_tail(drop, df)
+        rows.append(row)
+    return rows
+
+
+def _deviance(fit: Estimate) -> float:
+    return fit.statistics["rss" if fit.is_linear else "deviance"]
+
+
+def _is_nested(pooled: Pooled, smaller: Estimate, larger: Estimate) -> bool:
+    a, b = smaller.design, larger.design
+    if (a.model.family, a.outcome, a.offset) != (b.model.family, b.outcome, b.offset):
+        return False
+    if smaller.df_residual <= larger.df_residual:
+        return False
+    others = [column for column in a.columns if column not in b.columns]
+    return not others or max(pooled.basis_of([*b.columns, *others]).kept) < len(b.columns)

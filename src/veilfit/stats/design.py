@@ -1,0 +1,166 @@
+"""Turns terms into design columns, each a combination of monomials in the data's columns.
+
+Monomials never mention a category's reference level, whose indicator is one minus the others.
+So all of a study's models, however they are coded, can be fitted from one Gram matrix.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilfit.errors import StudyError
+from veilfit.stats.spec import MAX_TERMS, Factor, Model, Spec, Term, term_label
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Values = Mapping[str, Floats]
+"""Rows by column. A category holds the position of each row's level."""
+
+
+class Atom(NamedTuple):
+    """A column as it is, its log or root, or the indicator of one of its levels."""
+
+    column: str
+    kind: str = "number"
+    level: int = 0
+
+
+Monomial = tuple[tuple[Atom, int], ...]
+Combination = dict[Monomial, int]
+ONE: Monomial = ()
+
+
+def times(a: Monomial, b: Monomial) -> Monomial | None:
+    """The product, or None where it is zero in every row: two levels of one category."""
+    powers = dict(a)
+    for atom, power in b:
+        powers[atom] = 1 if atom.kind == "level" else powers.get(atom, 0) + power
+    categories = [atom.column for atom in powers if atom.kind == "level"]
+    return tuple(sorted(powers.items())) if len(set(categories)) == len(categories) else None
+
+
+def product(a: Combination, b: Combination) -> Combination:
+    result: Counter[Monomial] = Counter()
+    for (left, u), (right, v) in itertools.product(a.items(), b.items()):
+        if (monomial := times(left, right)) is not None:
+            result[monomial] += u * v
+    return {monomial: weight for monomial, weight in result.items() if weight}
+
+
+def indicator(spec: Spec, column: str, level: int) -> Combination:
+    if level:
+        return {((Atom(column, "level", level), 1),): 1}
+    others = range(1, len(spec.column[column].levels or ()))
+    return {ONE: 1} | {((Atom(column, "level", other), 1),): -1 for other in others}
+
+
+def monomial_label(spec: Spec, monomial: Monomial) -> str:
+    def label(atom: Atom, power: int) -> str:
+        if levels := spec.column[atom.column].levels:
+            return f"{atom.column}[{levels[atom.level]}]"
+        base = atom.column if atom.kind == "number" else f"{atom.kind}({atom.column})"
+        return base if power == 1 else f"{base}^{power}"
+
+    return ":".join(itertools.starmap(label, monomial)) or "rows"
+
+
+@dataclass(frozen=True)
+class Design:
+    """A model's columns. With site effects there is no intercept: each site has its own."""
+
+    model: Model
+    labels: tuple[str, ...]
+    terms: tuple[str, ...]
+    """The formula's term that each column belongs to."""
+    columns: tuple[Combination, ...]
+    outcome: Combination
+    offset: Combination
+
+    @property
+    def monomials(self) -> list[Monomial]:
+        return list(dict.fromkeys(itertools.chain(*self.columns, self.outcome, self.offset)))
+
+    @property
+    def response(self) -> Combination:
+        """What a linear model explains: the outcome less the offset."""
+        return self.outcome | {monomial: -weight for monomial, weight in self.offset.items()}
+
+
+def design_of(spec: Spec, model: Model) -> Design:
+    """Codes categories as R does: by contrasts where the term without them is already in the model."""
+    labels, terms, columns = [], [], []
+    if model.intercept and not spec.site_effects:
+        labels, terms, columns = ["Intercept"], ["Intercept"], [{ONE: 1}]
+    has_constant = model.intercept or spec.site_effects
+    for position, term in enumerate(model.terms):
+        if math.prod(len(spec.column[factor.column].levels or "1") for factor in term) > 2 * MAX_TERMS:
+            raise _too_wide(model)
+        choices = []
+        for factor in term:
+            rest = set(term) - {factor}
+            covered = any(rest <= set(each) for each in model.terms[:position]) if rest else has_constant
+            choices.append(_codings(spec, factor, contrasts=covered))
+        has_constant |= _is_category(spec, term)
+        # The first factor varies fastest, as in R.
+        for choice in itertools.product(*reversed(choices)):
+            column = {ONE: 1}
+            for _, part in choice:
+                column = product(column, part)
+            labels.append(":".join(label for label, _ in reversed(choice)))
+            terms.append(term_label(term))
+            columns.append(column)
+        if len(columns) > MAX_TERMS:
+            raise _too_wide(model)
+    if len(set(labels)) < len(labels):
+        raise StudyError(f"Two terms of model {model.name!r} have the same name. Rename a column.")
+    offset = {monomial: 1 for factor in model.offsets for monomial in _codings(spec, factor, True)[0][1]}
+    outcome = _codings(spec, model.outcome, contrasts=True)[0][1]
+    return Design(model, tuple(labels), tuple(terms), tuple(columns), outcome, offset)
+
+
+def _is_category(spec: Spec, term: Term) -> bool:
+    return len(term) == 1 and spec.column[term[0].column].levels is not None
+
+
+def _too_wide(model: Model) -> StudyError:
+    return StudyError(f"Model {model.name!r} has more than {MAX_TERMS} coefficients. Drop terms or merge levels.")
+
+
+def _codings(spec: Spec, factor: Factor, contrasts: bool) -> list[tuple[str, Combination]]:
+    levels = spec.column[factor.column].levels
+    if not levels:
+        return [(factor.label, {((Atom(factor.column, factor.transform or "number"), factor.power),): 1})]
+    mark = "T." if contrasts else ""
+    return [
+        (f"{factor.label}[{mark}{levels[level]}]", indicator(spec, factor.column, level))
+        for level in range(contrasts, len(levels))
+    ]
+
+
+def atom_values(atom: Atom, values: Values) -> Floats:
+    column = values[atom.column]
+    match atom.kind:
+        case "level":
+            return np.asarray(column == atom.level, np.float64)
+        case "log":
+            return np.log(column)
+        case "sqrt":
+            return np.sqrt(column)
+    return column
+
+
+def evaluate(combinations: Iterable[Combination], values: Values) -> Floats:
+    """The combinations in float64, one to a row of the result."""
+    combinations = list(combinations)
+    result = np.zeros((len(combinations), len(next(iter(values.values())))))
+    for target, combination in zip(result, combinations, strict=True):
+        for monomial, weight in combination.items():
+            parts = [atom_values(atom, values) for atom, power in monomial for _ in range(power)]
+            target += parts[0] if len(parts) == weight == 1 else math.prod(parts, start=weight)
+    return result

@@ -1,0 +1,124 @@
+"""A fitted model, and the inference that follows from its coefficients and their covariance."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, TypedDict
+
+import numpy as np
+
+from veilfit.errors import VeilfitError
+from veilfit.stats.design import Design, Floats
+
+Status = Literal["converged", "separated", "not converged"]
+
+
+class Coefficient(TypedDict):
+    term: str
+    estimate: float
+    std_error: float
+    statistic: float
+    p_value: float
+    conf_low: float
+    conf_high: float
+
+
+class JointTest(TypedDict):
+    term: str
+    df: int
+    statistic: float
+    p_value: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    design: Design
+    rows: int
+    df_residual: int
+    values: Floats
+    """NaN for an aliased term, and for every term of a model that has no fit."""
+    root: Floats
+    """R with R·Rᵀ the covariance. Variances from it lose half as many digits as from the matrix."""
+    statistics: dict[str, float] = field(default_factory=dict)
+    aliased: tuple[str, ...] = ()
+    is_robust: bool = False
+    status: Status = "converged"
+    unsettled: tuple[str, ...] = ()
+    """The terms that were still moving when a model without a fit stopped."""
+
+    @property
+    def is_linear(self) -> bool:
+        return self.design.model.family == "gaussian"
+
+    @property
+    def covariance(self) -> Floats:
+        present = np.where(np.isnan(self.values), np.nan, 1.0)
+        return np.asarray(self.root @ self.root.T * np.outer(present, present))
+
+    def critical_value(self, alpha: float) -> float:
+        if not 0 < alpha < 1:
+            raise VeilfitError(f"alpha is {alpha}, and must lie between 0 and 1: 0.05 gives 95% intervals.")
+        from scipy import special
+
+        lower = special.stdtrit(self.df_residual, alpha / 2) if self.is_linear else special.ndtri(alpha / 2)
+        return -float(lower)
+
+    def coefficients(self, alpha: float = 0.05) -> list[Coefficient]:
+        from scipy import special
+
+        errors = np.sqrt(self.covariance.diagonal())
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = self.values / errors
+        tails = special.stdtr(self.df_residual, -abs(ratios)) if self.is_linear else special.ndtr(-abs(ratios))
+        margins = self.critical_value(alpha) * errors
+        return [
+            Coefficient(
+                term=label,
+                estimate=float(self.values[j]),
+                std_error=float(errors[j]),
+                statistic=float(ratios[j]),
+                p_value=float(2 * tails[j]),
+                conf_low=float(self.values[j] - margins[j]),
+                conf_high=float(self.values[j] + margins[j]),
+            )
+            for j, label in enumerate(self.design.labels)
+        ]
+
+    def joint_tests(self) -> list[JointTest]:
+        """A Wald test of each term that involves a category: F for a linear model, otherwise χ²."""
+        design = self.design
+        coded = dict.fromkeys(term for term, label in zip(design.terms, design.labels, strict=True) if term != label)
+        tests = [self.wald(term, [j for j, each in enumerate(design.terms) if each == term]) for term in coded]
+        return [test for test in tests if test["df"]]
+
+    def wald(self, name: str, columns: list[int]) -> JointTest:
+        columns = [j for j in columns if not math.isnan(self.values[j])]
+        rows, df, square = self.root[columns], len(columns), math.nan
+        lengths = np.linalg.norm(rows, axis=1)
+        if df and (lengths > 0).all():
+            # The shortest u with R·u = b has the squared length bᵀV⁻¹b.
+            shortest = np.linalg.lstsq(rows / lengths[:, None], self.values[columns] / lengths)[0]
+            square = float(shortest @ shortest)
+        if not self.is_linear:
+            return JointTest(term=name, df=df, statistic=square, p_value=chi2_tail(square, df))
+        ratio = square / max(df, 1)
+        return JointTest(term=name, df=df, statistic=ratio, p_value=f_tail(ratio, df, self.df_residual))
+
+
+def f_tail(statistic: float, df: int, df_residual: int) -> float:
+    from scipy import special
+
+    return float(special.fdtrc(df, df_residual, statistic))
+
+
+def chi2_tail(statistic: float, df: int) -> float:
+    from scipy import special
+
+    return float(special.chdtrc(df, max(statistic, 0)))
+
+
+def criteria(log_likelihood: float, parameters: int, rows: int) -> dict[str, float]:
+    return {
+        "log_likelihood": log_likelihood,
+        "aic": 2 * parameters - 2 * log_likelihood,
+        "bic": parameters * math.log(rows) - 2 * log_likelihood,
+    }

@@ -1,0 +1,182 @@
+"""Exact sums of products at BLAS speed.
+
+A number is read as the shortest decimal that float64 rounds to it, so text of up to 15 digits is
+taken as written, whatever its neighbours. Decimals are split into base-10⁶ limbs, whose products
+float64 can add without error.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from flint import fmpq, fmpq_mat, fmpz_mat
+
+from veilfit.stats import algebra
+from veilfit.stats.design import Atom, Floats, Mask, Monomial, Values, atom_values
+
+_DIGITS = 6
+_BASE = 10.0**_DIGITS
+# Limbs are at most about BASE / 2 in size, and 32,768 · (BASE / 2)² < 2^53.
+_EXACT_ROWS = 32_768
+# Far below the finest slot; it bounds the number of limbs.
+_SMALLEST = 1e-64
+_LOWEST_POWER, _HIGHEST_POWER = -300, 300
+
+
+@dataclass(frozen=True)
+class Decimals:
+    """A column whose value in row r is 10^exponent · Σ limbs[k][r] · BASE^k."""
+
+    limbs: list[Floats]
+    exponent: int = 0
+
+    def __mul__(self, other: "Decimals") -> "Decimals":
+        limbs = [np.zeros_like(self.limbs[0]) for _ in range(len(self.limbs) + len(other.limbs) - 1)]
+        for i, left in enumerate(self.limbs):
+            for j, right in enumerate(other.limbs):
+                limbs[i + j] += left * right
+        return _carried(limbs, self.exponent + other.exponent)
+
+
+def to_decimals(values: Floats) -> Decimals:
+    """Finite values, exactly."""
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    misfits = values
+    for places in range(16):
+        scale = 10.0**places
+        if largest * scale >= 1e15:
+            break
+        # A few values rule out most guesses before the whole column is tried.
+        if has_more_decimals(misfits[:32], places).any():
+            continue
+        whole = np.rint(values * scale)
+        misfits = values[whole / scale != values]
+        if not len(misfits):
+            return _carried([whole], -places)
+    return _shortest_decimals(values)
+
+
+def has_more_decimals(values: Floats, places: int) -> Mask:
+    """Which of these finite values need more than `places` decimals."""
+    scale = 10.0**places
+    more: Mask = np.rint(values * scale) / scale != values
+    # Past 15 digits that test rounds too.
+    for row in np.flatnonzero(np.abs(values) >= 1e15 / scale):
+        more[row] = (Fraction(repr(float(values[row]))) * 10**places).denominator > 1
+    return more
+
+
+def gram(columns: Sequence[Decimals]) -> fmpq_mat:
+    """The sum over rows of every product of two columns."""
+    limbs = [limb for column in columns for limb in column.limbs]
+    total = fmpz_mat(len(limbs), len(limbs))
+    rows = len(limbs[0])
+    # int64 holds 1,024 exact float64 sums.
+    for first in range(0, rows, 1000 * _EXACT_ROWS):
+        products = np.zeros((len(limbs), len(limbs)), np.int64)
+        for start in range(first, min(rows, first + 1000 * _EXACT_ROWS), _EXACT_ROWS):
+            part = np.stack([limb[start : start + _EXACT_ROWS] for limb in limbs])
+            products += (part @ part.T).astype(np.int64)
+        total += fmpz_mat(products.tolist())
+
+    weights = fmpq_mat(len(limbs), len(columns))
+    places = [(j, k) for j, column in enumerate(columns) for k in range(len(column.limbs))]
+    for limb, (j, k) in enumerate(places):
+        weights[limb, j] = fmpq(10) ** (columns[j].exponent + _DIGITS * k)
+    return weights.transpose() * total * weights
+
+
+def monomial_gram(monomials: Sequence[Monomial], values: Values) -> fmpq_mat:
+    @functools.cache
+    def raised(atom: Atom, power: int) -> Decimals:
+        return to_decimals(atom_values(atom, values)) if power == 1 else raised(atom, power - 1) * raised(atom, 1)
+
+    ones = Decimals([np.ones(len(next(iter(values.values()))))])
+    try:
+        parts = [[raised(*factor) for factor in monomial] or [ones] for monomial in monomials]
+    finally:
+        # The cache refers to itself, so it would hold its arrays until the collector runs.
+        raised.cache_clear()
+    return gram([functools.reduce(Decimals.__mul__, each) for each in parts])
+
+
+def to_matrix(rows: Floats) -> fmpq_mat:
+    """A few rows as the decimals that the sums took them for."""
+    return algebra.matrix([[Fraction(repr(value)) for value in row] for row in rows.tolist()])
+
+
+def _carried(limbs: list[Floats], exponent: int) -> Decimals:
+    """Brings whole-valued limbs within ±BASE / 2, in place, and drops empty ones at either end."""
+    position = 0
+    while position < len(limbs):
+        limb = limbs[position]
+        if max(limb.max(initial=0), -limb.min(initial=0)) > _BASE / 2 + 1:
+            carry = np.rint(limb * (1 / _BASE))
+            limb -= carry * _BASE
+            if position + 1 < len(limbs):
+                limbs[position + 1] += carry
+            else:
+                limbs.append(carry)
+        position += 1
+    while len(limbs) > 1 and not limbs[-1].any():
+        limbs.pop()
+    while len(limbs) > 1 and not limbs[0].any():
+        limbs.pop(0)
+        exponent += _DIGITS
+    return Decimals(limbs, exponent)
+
+
+def _halves(values: Floats) -> tuple[Floats, Floats]:
+    """Veltkamp's split into two parts of 26 bits, whose products are exact."""
+    scaled = values * (2.0**27 + 1)
+    high = scaled - (scaled - values)
+    return high, values - high
+
+
+@functools.cache
+def _powers_of_ten() -> tuple[Floats, Floats]:
+    """Each power as a float64, and what that leaves out."""
+    exact = [Fraction(10) ** k for k in range(_LOWEST_POWER, _HIGHEST_POWER)]
+    return np.array([float(p) for p in exact]), np.array([float(p - Fraction(float(p))) for p in exact])
+
+
+def _shortest_decimals(values: Floats) -> Decimals:
+    powers, remainders = _powers_of_ten()
+    size = np.abs(values)
+    present = size >= _SMALLEST
+    size[~present] = max(size.max(), _SMALLEST)
+    binary = np.frexp(size)[1]
+    magnitude = np.floor((binary - 1) * np.log10(2)).astype(np.int64)
+    magnitude += size >= powers[magnitude + 1 - _LOWEST_POWER]
+    places = 16 - magnitude
+
+    # Dekker's product: size · 10^places = high + low, a number of 17 digits before the point.
+    scale = powers[places - _LOWEST_POWER]
+    high = size * scale
+    (a, b), (c, d) = _halves(size), _halves(scale)
+    low = ((a * c - high) + a * d + b * c) + b * d + size * remainders[places - _LOWEST_POWER]
+
+    whole = high.astype(np.int64)
+    millions = whole // 10**_DIGITS
+    tail = (whole - millions * 10**_DIGITS).astype(np.float64)
+    hundreds = np.floor(tail / 100) * 100
+    target = tail - hundreds + low
+    half_ulp = np.ldexp(scale, binary - 54)
+    last_digits = np.rint(target)
+    for step in (10, 100):
+        shorter = np.rint(target / step) * step
+        last_digits = np.where(np.abs(shorter - target) <= half_ulp, shorter, last_digits)
+    top = millions // 10**_DIGITS
+    parts = (hundreds + last_digits, millions - top * 10**_DIGITS, top)
+
+    finest = int(places.max())
+    shift = finest - places
+    first = shift // _DIGITS
+    factor = powers[shift - first * _DIGITS - _LOWEST_POWER] * np.sign(values) * present
+    limbs = np.zeros((int(first.max()) + len(parts), len(values)))
+    cells = first * len(values) + np.arange(len(values))
+    for k, part in enumerate(parts):
+        limbs[k:].reshape(-1)[cells] = part * factor
+    return _carried(list(limbs), -finest)

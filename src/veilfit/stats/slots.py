@@ -1,0 +1,113 @@
+"""How finely and how widely each sum is carried, and the rounding of a site's sums to that."""
+
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+
+from veilfit.errors import DataError, listing
+from veilfit.stats.design import Atom, Monomial
+from veilfit.stats.spec import Spec
+
+FINEST_DECIMALS = 60
+UNDECLARED_BOUND = 10**40
+# Aliasing compares squares at 10⁻²⁸, so a rounded sum of squares must keep 34 digits.
+_SMALLEST_ROUNDED_SQUARE = Fraction(1, 10 ** (FINEST_DECIMALS - 34))
+_LARGEST_LOG = 750
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Holds a pooled sum as a whole number of 10^-decimals, at most `limit` in size."""
+
+    columns: tuple[str, ...]
+    decimals: int
+    limit: int
+    is_square: bool = False
+
+    @property
+    def bits(self) -> int:
+        return self.limit.bit_length() + 1
+
+
+Layout = dict[Hashable, Slot]
+Sums = Mapping[Hashable, Fraction]
+
+
+def count_slot(limit: int) -> Slot:
+    return Slot((), 0, limit)
+
+
+def wide_slot(*columns: str) -> Slot:
+    return Slot(columns, FINEST_DECIMALS, UNDECLARED_BOUND * 10**FINEST_DECIMALS)
+
+
+def monomial_slot(spec: Spec, monomial: Monomial, is_square: bool = False, is_centred: bool = False) -> Slot:
+    """As narrow as the declared ranges and decimals allow."""
+    bound: Fraction | None = Fraction(spec.max_rows)
+    decimals = FINEST_DECIMALS if is_centred else 0
+    for atom, power in monomial:
+        size, places = _extent(spec, atom)
+        bound = None if bound is None or size is None else bound * size**power
+        decimals = min(decimals + places * power, FINEST_DECIMALS)
+    columns = tuple(dict.fromkeys(atom.column for atom, _ in monomial))
+    return Slot(columns, decimals, math.ceil((bound or UNDECLARED_BOUND) * 10**decimals), is_square)
+
+
+def _extent(spec: Spec, atom: Atom) -> tuple[Fraction | None, int]:
+    column = spec.column[atom.column]
+    if atom.kind == "level":
+        return Fraction(1), 0
+    if atom.kind == "log":
+        return Fraction(_LARGEST_LOG), FINEST_DECIMALS
+    size = max(abs(Fraction(repr(end))) for end in column.range) if column.range else None
+    if atom.kind == "sqrt":
+        return size and Fraction(math.isqrt(math.ceil(size)) + 1), FINEST_DECIMALS
+    return size, FINEST_DECIMALS if column.decimals is None else column.decimals
+
+
+def to_units(layout: Layout, sums: Sums, owners: int) -> list[int]:
+    """Rounds each sum once. Refuses what could overflow when pooled, or would lose accuracy."""
+    units, too_large, too_small = [], [], []
+    for key, slot in layout.items():
+        exact = sums.get(key, Fraction(0)) * 10**slot.decimals
+        units.append(round(exact))
+        if abs(units[-1]) * owners > slot.limit:
+            too_large.append((slot, abs(exact) * owners / slot.limit))
+        elif slot.is_square and exact.denominator > 1 and sums[key] < _SMALLEST_ROUNDED_SQUARE:
+            too_small.append((slot, _SMALLEST_ROUNDED_SQUARE / sums[key]))
+    if counts := [slot for slot, _ in too_large if not slot.columns and not slot.decimals]:
+        raise DataError(
+            f"This site has more than its share of {counts[0].limit // owners:,} rows. "
+            "Ask the researcher for a study with a larger max_rows."
+        )
+    faults = [
+        *_rescalings(too_large, "could overflow when pooled", "divided"),
+        *_rescalings(too_small, "are so small that rounding them would cost accuracy", "multiplied"),
+    ]
+    if faults:
+        raise DataError("\n".join(faults))
+    return units
+
+
+def _rescalings(excesses: list[tuple[Slot, Fraction]], fault: str, verb: str) -> list[str]:
+    # A product is out of scale only if one of its columns is, so blame single columns where possible.
+    fewest = min((len(slot.columns) for slot, _ in excesses), default=0)
+    worst: dict[tuple[str, ...], Fraction] = {}
+    for slot, excess in excesses:
+        if len(slot.columns) == fewest:
+            worst[slot.columns] = max(excess, worst.get(slot.columns, excess))
+    return [
+        f"The sums of {listing(map(repr, columns))} {fault}. Check its values, or ask the researcher for a "
+        f"study in which every site gives it {verb} by 1e{math.ceil(math.log10(math.ceil(excess)) / 2) + 1}."
+        for columns, excess in worst.items()
+    ]
+
+
+def from_units(layout: Layout, units: list[int]) -> Sums:
+    return {key: Fraction(unit, 10**slot.decimals) for (key, slot), unit in zip(layout.items(), units, strict=True)}
+
+
+def rounding_error(owners: int) -> Fraction:
+    """The most by which a pooled sum can be off. Coarser slots are exact."""
+    return Fraction(owners, 10**FINEST_DECIMALS)
