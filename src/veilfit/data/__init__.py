@@ -1,0 +1,1 @@
+"""Reads files and frames as people have them into the columns that a study defines."""

@@ -1,0 +1,72 @@
+"""Numbers as people write them. A mark that could be read in two ways is never guessed."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from veilfit.stats.design import Floats, Mask
+
+_AMBIGUOUS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_GROUPED = r"^[+-]?[1-9][0-9]{0,2}([%s][0-9]{3})+([%s][0-9]*)?$"
+_SPACED = r"^[+-]?[1-9][0-9]{0,2}([ '’\u{a0}\u{202f}\u{2009}][0-9]{3})+([.,][0-9]*)?$"
+_OTHER = {".": ",", ",": "."}
+
+
+class Parsed(NamedTuple):
+    values: Floats
+    """NaN where the text is not a number in this source's style."""
+    ambiguous: Mask
+    other_style: Mask
+
+
+@dataclass
+class NumberStyle:
+    """What one source has shown of its decimal mark."""
+
+    mark: str | None = None
+    is_declared: bool = False
+    presumes_point: bool = True
+    """Where commas separate the cells, or the source is not text, `1.234` is the number it seems."""
+    grouped: set[str] = field(default_factory=set)
+    """The columns that have shown a thousands separator beyond doubt."""
+
+    def parse(self, columns: dict[str, pl.Series]) -> dict[str, Parsed]:
+        readings = {name: _readings(text) for name, text in columns.items()}
+        if self.mark is None and readings:
+            points, commas = (sum(int(each["only" + mark].sum()) for each in readings.values()) for mark in ".,")
+            if points or commas or self.presumes_point:
+                self.mark = "," if commas > points else "."
+        return {name: self._settle(name, each) for name, each in readings.items()}
+
+    def _settle(self, name: str, readings: pl.DataFrame) -> Parsed:
+        mark, ambiguous = self.mark or ".", pl.col("ambiguous")
+        if self.mark:
+            if self.is_declared or (readings["grouped" + mark] & readings["only" + mark]).any():
+                self.grouped.add(name)
+            ambiguous = ambiguous & pl.col("grouped" + mark) & pl.lit(name not in self.grouped)
+        settled = readings.select(
+            pl.when(~ambiguous).then(pl.col(mark)).alias("value"), ambiguous, "only" + _OTHER[mark]
+        )
+        return Parsed(*(column.to_numpy(writable=True) for column in settled))
+
+
+def _readings(text: pl.Series) -> pl.DataFrame:
+    """Each cell under both decimal marks."""
+    cell = pl.col("cell")
+    frame = pl.DataFrame({"cell": text.fill_null("")}).select(
+        cell.str.strip_chars().str.replace("−", "-", literal=True)
+    )
+    if (spaced := frame["cell"].str.contains(_SPACED)).any():
+        frame = frame.select(pl.when(spaced).then(cell.str.replace_all("[^0-9.,+-]", "")).otherwise(cell).alias("cell"))
+    frame = frame.with_columns(
+        cell.str.contains(_GROUPED % (other, mark)).alias("grouped" + mark) for mark, other in _OTHER.items()
+    )
+    frame = frame.with_columns(
+        pl.when(pl.col("grouped" + mark) | ~cell.str.contains(other, literal=True))
+        .then(cell.str.replace_many([other, mark], ["", "."]).cast(pl.Float64, strict=False))
+        .alias(mark)
+        for mark, other in _OTHER.items()
+    )
+    only = {"only" + mark: pl.col(mark).is_not_null() & pl.col(other).is_null() for mark, other in _OTHER.items()}
+    return frame.with_columns(**only, ambiguous=cell.str.contains(_AMBIGUOUS))

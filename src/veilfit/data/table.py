@@ -1,0 +1,90 @@
+"""What the readers of all formats share: finding the header, and the pieces that they hand on."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from veilfit.data.numbers import NumberStyle
+from veilfit.data.problems import Problem, Problems
+from veilfit.data.site import Site, Vocabulary
+from veilfit.errors import listing, suggestion
+from veilfit.stats.spec import name_key
+
+HEAD_ROWS = 100
+"""The header must be among this many rows from the top."""
+BLOCK_CELLS = 1_000_000
+
+Rows = NDArray[np.int64]
+
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|summe|gesamt)( ?\(.*\))?:?")
+
+
+class Table(NamedTuple):
+    """Consecutive rows under the study's column names, still as the source typed them."""
+
+    frame: pl.DataFrame
+    rows: Rows
+
+
+@dataclass
+class Reading:
+    """One source being read. With no vocabulary, every column is wanted."""
+
+    source: str
+    vocabulary: Vocabulary | None
+    site: Site
+    problems: Problems
+    style: NumberStyle = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.style = NumberStyle(self.site.decimal, is_declared=self.site.decimal is not None)
+
+    def report(self, cause: str, column: str | None = None, cells: Sequence[tuple[int, str]] = ()) -> None:
+        self.problems.add(Problem(self.source, column, cause), cells, len(cells) or 1)
+
+    def block_rows(self, columns: int) -> int:
+        return min(max(BLOCK_CELLS // max(columns, 1), 8192), 131_072)
+
+    def header_row(self, head: Sequence[Sequence[str]]) -> tuple[tuple[int, int], int]:
+        """The row most like the header, after a score with which to compare it to other candidates."""
+        wanted = set(self.vocabulary.headers.values()) if self.vocabulary else set()
+        filled = [sum(bool(cell.strip()) for cell in row) for row in head]
+        usual = max(Counter(filter(None, filled)).items(), key=lambda each: each[::-1], default=(0, 0))[0]
+        scores = [
+            (len(wanted.intersection(map(name_key, row))), min(count, usual))
+            for row, count in zip(head, filled, strict=True)
+        ]
+        best = max(scores, default=(0, 0))
+        return best, scores.index(best) if scores else 0
+
+    def positions(self, header: Sequence[str]) -> dict[str, int]:
+        """Where each wanted column is. Absent and repeated ones are reported."""
+        keys = [name_key(cell) for cell in header]
+        if self.vocabulary is None:
+            return {" ".join(header[keys.index(key)].split()): keys.index(key) for key in keys if key}
+        found = {}
+        for name, key in self.vocabulary.headers.items():
+            if keys.count(key) == 1:
+                found[name] = keys.index(key)
+            elif key in keys:
+                self.report("the header has this column more than once. Rename or remove all but one.", name)
+            else:
+                present = listing((repr(cell[:40]) for cell in header if cell), 20) or "nothing"
+                self.report(
+                    f"no such column. The header has {present}.{suggestion(key, header)} Rename the column, "
+                    "or map it under [columns] in a --site file.",
+                    name,
+                )
+        return found
+
+    def check_last_row(self, cells: Sequence[str], row: int, positions: dict[str, int]) -> None:
+        """A total under the data would pass for one more row, when its label is in a column that is not read."""
+        first = next((i for i, cell in enumerate(cells) if cell.strip()), None)
+        if first is not None and first not in positions.values() and _TOTAL.fullmatch(name_key(cells[first])):
+            self.report("the last row looks like a total, not a record. Remove it.", cells=[(row, cells[first])])
