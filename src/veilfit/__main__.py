@@ -1,0 +1,3 @@
+from veilfit.cli.main import main
+
+raise SystemExit(main())

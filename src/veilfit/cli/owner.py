@@ -1,0 +1,100 @@
+"""Commands for owners and guardians."""
+
+from argparse import Namespace
+from typing import Any
+
+import veilfit
+from veilfit import files
+from veilfit.cli import shared
+from veilfit.cli.terminal import confirm, has_terminal, say, show, show_json
+from veilfit.errors import listing
+from veilfit.results.grid import Grid
+
+_KINDS = {
+    "screen": "counts",
+    "moments": "sums",
+    "steps": "weighted sums",
+    "release": "release",
+    "decline": "decline",
+}
+
+
+def _rule_options(arguments: Namespace) -> dict[str, Any]:
+    options = {key: getattr(arguments, key) for key in ("policy", "waive", "dataset")}
+    return options | {"home": shared.home(arguments), "site": shared.site(arguments)}
+
+
+def run_check(arguments: Namespace) -> int:
+    review = veilfit.check(arguments.study, arguments.data, **_rule_options(arguments))
+    if arguments.json:
+        show_json(review.to_dict())
+    else:
+        if arguments.sums and not review.problems:
+            show(
+                Grid("", ["Sum", "Value"], [[key, f"{value:.15g}"] for key, value in review.sums().items()]).text()
+                + "\n\n"
+            )
+        show(review)
+    if not review.ok:
+        causes = [f"{len(review.problems):,} listed problems in the data"] * bool(review.problems)
+        causes += [f"the rule {each.waiver}" for each in review.refusals]
+        say(f"veilfit: `submit` would refuse, for {listing(causes)}. The report gives the way on for each.")
+    return int(not review.ok)
+
+
+def run_submit(arguments: Namespace) -> None:
+    def ask(consent: "veilfit.Consent") -> bool:
+        say(consent)
+        confirm("Send?", arguments.yes)
+        return True
+
+    options = {key: getattr(arguments, key) for key in ("rpc", "record", "output", "after", "timeout")}
+    sent = veilfit.submit(arguments.study, arguments.data or None, consent=ask, **options, **_rule_options(arguments))
+    if sent.reply:
+        show(f"The reply for round {sent.rounds} is in {arguments.output}. Anyone can send it with `veilfit relay`.")
+    elif arguments.output:
+        show(f"The study finished in {sent.rounds} rounds, and needs no further reply.")
+    elif sent.transactions:
+        show(f"Submitted{f' all {sent.rounds} rounds' if sent.rounds > 1 else ''}: {shared.cost(sent.transactions)}")
+    else:
+        show("Already submitted; nothing more was sent.")
+
+
+def run_decline(arguments: Namespace) -> None:
+    study = files.load(veilfit.Study, arguments.study)
+    # A decline discloses nothing, so a script needs no --yes. A person is asked, since it is final.
+    confirm(f"Decline {study.terms.title!r} for good?", arguments.yes or not has_terminal())
+    veilfit.decline(study, home=shared.home(arguments), rpc=arguments.rpc, output=arguments.output)
+    if arguments.output:
+        show(f"The decline is in {arguments.output}. Anyone can send it with `veilfit relay`.")
+    else:
+        show("Declined. The researcher can now open the study again without this owner.")
+
+
+def run_history(arguments: Namespace) -> None:
+    entries = veilfit.history(home=shared.home(arguments))
+    if arguments.json:
+        hidden: Any = {"message": True, "contribution": {"column_hashes", "pair_hashes"}}
+        show_json([entry.model_dump(mode="json", exclude=hidden) for entry in entries])
+        return
+    for entry in entries:
+        what = _KINDS[entry.kind] + (f", round {entry.round}" if entry.kind not in ("release", "decline") else "")
+        show(f"{entry.time}  {entry.title}: {what}")
+        if entry.kind != "steps":
+            show(f"    study {entry.study}, of {entry.researcher}")
+        if data := entry.contribution:
+            dataset = f" of the data set {data.dataset!r}" if data.dataset else ""
+            show(f"    {data.rows:,} rows{dataset}, pooled among {len(data.roster)} owners: {', '.join(data.names)}")
+            for name, digest in data.sources.items():
+                show(f"    from {name}" + (f", SHA-256 {digest}" if digest else ""))
+            if entry.waivers:
+                show(f"    waived: {', '.join(entry.waivers)}")
+    if not entries:
+        show("Nothing has left this site.")
+
+
+def run_release(arguments: Namespace) -> None:
+    options = {key: getattr(arguments, key) for key in ("rpc", "confirmations", "timeout")}
+    released = veilfit.release(arguments.study, home=shared.home(arguments), **options)
+    cost = shared.cost(released.transactions) if released.transactions else "it was already in"
+    show(f"Released for {released.owners} owners: {cost}")

@@ -1,0 +1,121 @@
+"""What an owner is shown before anything leaves, which is also the record that it can keep."""
+
+import textwrap
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from veilfit.errors import listing
+from veilfit.owner import rules
+from veilfit.owner.review import Review, what_leaves
+from veilfit.protocol.identity import Card
+from veilfit.stats.spec import Column
+from veilfit.text import printable
+
+_ROSTER_LINES = 12
+
+
+@dataclass(frozen=True, repr=False)
+class Consent:
+    review: Review
+    cost: str
+
+    def sections(self) -> dict[str, list[str]]:
+        review, study, terms = self.review, self.review.study, self.review.study.terms
+        sources = [
+            f"{name}, SHA-256 {digest}" if digest else f"{name} (in memory)"
+            for name, digest in review.file_hashes.items()
+        ]
+        dataset = f", as the data set {review.dataset!r}" if review.dataset else ""
+        sections = {
+            "Study": [terms.title, study.id],
+            "Asked by": [self._party(terms.researcher)],
+            "Owners": self._roster(terms.owners),
+            "Guardians": self._roster(terms.guardians),
+            "Your data": [
+                *sources,
+                f"{review.rows_used:,} rows used, {review.rows_dropped:,} dropped{dataset}",
+            ],
+            "Variables": [", ".join(map(_variable, terms.spec.columns))],
+            "Models": [f"{model.formula} ({model.family})" for model in terms.spec.models],
+            "What leaves": [what_leaves(study)],
+            "The researcher learns": self._learnt(),
+            "Public for good": [
+                f"On chain {terms.chain_id}: the study with its title, variables, names and addresses; that you took "
+                "part, and when; and your ciphertexts. The cryptography is neither post-quantum nor audited."
+            ],
+            "Who must collude": self._collusion(),
+            "Waived": [each.waiver for each in review.findings if review.policy.waives(each)],
+            "Cost": [self.cost],
+        }
+        return {heading: lines for heading, lines in sections.items() if lines}
+
+    def __str__(self) -> str:
+        def wrapped(line: str) -> str:
+            return textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="    ", break_long_words=False)
+
+        blocks = ["\n".join([heading, *map(wrapped, lines)]) for heading, lines in self.sections().items()]
+        return printable("\n".join(blocks))
+
+    def record(self) -> str:
+        when = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+        return f"veilfit consent record, version 1\nAgreed for {self.review.home.card.label} at {when}\n\n{self}\n"
+
+    def _party(self, card: Card) -> str:
+        is_me = card.address == self.review.home.card.address
+        mark = "you" if is_me else "pinned" if card in self.review.pinned else "NOT PINNED"
+        # The mark and the address come first, so that no name can imitate them.
+        return f"[{mark}] {card.address} {card.name}"
+
+    def _roster(self, cards: tuple[Card, ...]) -> list[str]:
+        pinned = {card.address for card in self.review.pinned}
+        ordered = sorted(
+            cards,
+            key=lambda card: (card.address != self.review.home.card.address, card.address not in pinned),
+        )
+        rest = ordered[_ROSTER_LINES:]
+        more = [f"and {len(rest):,} more, {sum(card.address in pinned for card in rest):,} of them pinned"] * bool(rest)
+        return [*map(self._party, ordered[:_ROSTER_LINES]), *more]
+
+    def _learnt(self) -> list[str]:
+        terms = self.review.study.terms
+        over = f"at least {terms.quorum} owners" if terms.guardians else f"all {len(terms.owners)} owners"
+        lines = [
+            f"Totals over {over}: counts of rows and of missing values, and the sums of the terms and of their "
+            "products. These give the models above, any linear model on the same terms, and summary tables."
+        ]
+        if terms.spec.site_effects:
+            lines += [
+                "Products are centred within each site. With few, small sites, exact totals can narrow down a "
+                "site's size and means."
+            ]
+        if terms.spec.screen:
+            lines += [
+                "First, pooled counts by category. Another owner can subtract its own rows from any total, so a "
+                "level that is rare outside that owner is exposed to it."
+            ]
+        if terms.spec.has_rounds:
+            lines += ["Every owner learns each round's totals too."]
+        return lines
+
+    def _collusion(self) -> list[str]:
+        review, terms = self.review, self.review.study.terms
+        names = listing(card.name for card in rules.protectors(review.study, review.home.card, review.pinned))
+        holder = "a holder of the study's key" if terms.spec.has_rounds else "the researcher"
+        lines = [
+            f"To read your sums, {holder} needs all of: {names}."
+            if names
+            else "Nobody whom you have pinned protects your sums: the researcher alone might read them."
+        ]
+        if terms.guardians:
+            lines += ["Or all the other owners in the released set, whom the guardians vouch for."]
+        if terms.spec.has_rounds:
+            lines += [
+                "A dishonest owner could steer the coefficients that you compute at, so you must trust each of "
+                "them. The researcher cannot."
+            ]
+        return lines
+
+
+def _variable(column: Column) -> str:
+    detail = "/".join(column.levels) if column.levels else column.unit
+    return f"{column.name} ({detail})" if detail else column.name

@@ -1,0 +1,57 @@
+"""A digest of a site's rows that ignores their order, and can be compared on any shared columns."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilfit.stats.design import Values
+from veilfit.stats.spec import NUMERAL, Column, Spec, level_key
+
+Words = NDArray[np.uint64]
+
+# Products of 18-bit digests add up exactly in float64 over the 2^17 rows of a block.
+_PAIR_BITS = 18
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    columns: Words
+    """The sum of each column's hashed values."""
+    pairs: Words
+    """The sums of their products, which change when values trade rows."""
+
+    @classmethod
+    def of(cls, spec: Spec, values: Values) -> "Fingerprint":
+        sums = np.zeros(len(spec.columns), np.uint64)
+        short = np.empty((len(spec.columns), len(next(iter(values.values())))))
+        for i, column in enumerate(spec.columns):
+            cells = values[column.name]
+            # Adding zero makes -0 into 0.
+            bits = _level_bits(column)[cells.astype(np.intp)] if column.levels else (cells + 0.0).view(np.uint64)
+            hashed = _mixed(bits)
+            sums[i] = hashed.sum()
+            short[i] = (hashed >> np.uint64(64 - _PAIR_BITS)).view(np.int64)
+        return cls(sums, (short @ short.T).astype(np.uint64))
+
+    def __add__(self, other: "Fingerprint") -> "Fingerprint":
+        return Fingerprint(self.columns + other.columns, self.pairs + other.pairs)
+
+
+def _level_bits(column: Column) -> Words:
+    """By label and not by position, and a level `1` is the number 1, so that studies can be compared."""
+    keys = [level_key(level) for level in column.levels or ()]
+    words = [
+        np.float64(key).tobytes() if NUMERAL.fullmatch(key) else hashlib.sha256(key.encode()).digest()[:8]
+        for key in keys
+    ]
+    return np.frombuffer(b"".join(words), np.uint64)
+
+
+def _mixed(bits: Words) -> Words:
+    """SplitMix64's finaliser, in place. It tells an owner's own files apart, and need not resist an attacker."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    return bits

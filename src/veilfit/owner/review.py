@@ -1,0 +1,241 @@
+"""`check`: what would leave a site and what is wrong, worked out offline."""
+
+import hashlib
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from veilfit import files
+from veilfit.data import sources
+from veilfit.data.problems import Problem
+from veilfit.data.site import Site, Vocabulary
+from veilfit.errors import DataError, PrivacyError, StudyError, listing
+from veilfit.owner import rules
+from veilfit.owner.ledger import Contribution, Ledger
+from veilfit.owner.policy import Finding, Policy
+from veilfit.owner.scan import Scan, Tally, scan
+from veilfit.party.home import Home, HomeLike
+from veilfit.protocol.identity import Card
+from veilfit.protocol.study import Study
+from veilfit.results.grid import Grid, number
+from veilfit.stats.slots import to_units
+from veilfit.stats.spec import name_key
+
+
+def refusal(findings: Sequence[Finding]) -> list[str]:
+    return [f"{each.message}\n    To accept the risk: --waive {shlex.quote(each.waiver)}" for each in findings]
+
+
+def require_waived(findings: Iterable[Finding], policy: Policy) -> None:
+    if refusing := [each for each in findings if not policy.waives(each)]:
+        raise PrivacyError("\n".join(["Privacy rules refuse, so this was not sent.", *refusal(refusing)]))
+
+
+@dataclass(frozen=True)
+class Review:
+    study: Study
+    home: Home
+    policy: Policy
+    scan: Scan
+    data: sources.Data
+    site: Site
+    dataset: str | None
+
+    @property
+    def rows_used(self) -> int:
+        return self.scan.rows_used
+
+    @property
+    def rows_dropped(self) -> int:
+        return self.scan.rows_read - self.scan.rows_used
+
+    @property
+    def problems(self) -> list[Problem]:
+        return self.scan.problems.found
+
+    @cached_property
+    def pinned(self) -> list[Card]:
+        terms = self.study.terms
+        return self.home.pinned([terms.researcher, *terms.owners, *terms.guardians]) if self.home.exists else []
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """Every rule that objects, waived or not."""
+        found: list[Finding] = []
+        if self.home.exists:
+            found += rules.pin_findings(self.study, self.home.card, self.pinned, self.policy)
+        if tally := self.scan.tally:
+            found += rules.site_findings(self.scan, tally, self.policy)
+            if self.home.exists:
+                found += Ledger(self.home).findings(self.study, self.contribution(), self.policy)
+        return found
+
+    @property
+    def refusals(self) -> list[Finding]:
+        return [each for each in self.findings if not self.policy.waives(each)]
+
+    @property
+    def ok(self) -> bool:
+        return not self.scan.problems and not self.refusals
+
+    def require_readable(self) -> Tally:
+        if self.scan.problems or not self.scan.tally:
+            raise DataError("\n".join(["The data cannot be used, so nothing was sent.", *self.scan.problems.lines()]))
+        return self.scan.tally
+
+    @cached_property
+    def file_hashes(self) -> dict[str, str | None]:
+        def digest(path: files.PathLike) -> str:
+            with Path(path).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+
+        return {
+            name: digest(each) if sources.is_path(each) else None for name, each in sources.named_sources(self.data)
+        }
+
+    def contribution(self, with_hashes: bool = False) -> Contribution:
+        terms, tally = self.study.terms, self.scan.tally or self.require_readable()
+        headers = Vocabulary(terms.spec.columns, (), self.site).headers
+        return Contribution(
+            dataset=self.dataset,
+            sources=self.file_hashes if with_hashes else {},
+            rows=tally.rows,
+            names=tuple(map(name_key, headers)),
+            headers=tuple(headers.values()),
+            column_hashes=tally.fingerprint.columns.tolist(),
+            pair_hashes=tally.fingerprint.pairs.tolist(),
+            roster=tuple(self.study.owners),
+            is_quorum=bool(terms.guardians),
+        )
+
+    def columns(self) -> list[dict[str, Any]]:
+        """A local summary of the complete rows. It never leaves the site."""
+        found, tally = [], self.scan.tally
+        for i, column in enumerate(self.study.terms.spec.columns):
+            summary: dict[str, Any] = {"name": column.name, "unit": column.unit}
+            summary["missing"] = int(self.scan.missing[column.name])
+            if tally and column.levels:
+                counts = tally.cells.over((column.name,))
+                summary["levels"] = {level: counts[(float(k),)] for k, level in enumerate(column.levels)}
+            elif tally:
+                mean = tally.totals[i] / tally.rows
+                summary |= {
+                    "min": float(tally.lowest[i]),
+                    "mean": float(mean),
+                    "max": float(tally.highest[i]),
+                }
+            found.append(summary)
+        return found
+
+    def sums(self) -> dict[str, float]:
+        """Each sum that would be padded and encrypted. Later rounds send the same products, weighted."""
+        return self.scan.moments.labelled(self.scan.sums(self.scan.tally)) if self.scan.tally else {}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "rows": {"read": self.scan.rows_read, "used": self.rows_used, "dropped": self.rows_dropped},
+            "columns": self.columns(),
+            "problems": [each._asdict() for each in self.problems],
+            "rules": [
+                {
+                    "rule": each.rule,
+                    "message": each.message,
+                    "waiver": each.waiver,
+                    "waived": self.policy.waives(each),
+                }
+                for each in self.findings
+            ],
+            "sums": {} if self.scan.problems else self.sums(),
+        }
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __str__(self) -> str:
+        reasons = [f"{name} is missing in {count:,}" for name, count in self.scan.missing.items() if count]
+        reasons += ["see the problems below"] * bool(self.scan.problems)
+        why = f" ({listing(reasons, 20)})" if self.rows_dropped else ""
+        rows = [
+            [
+                each["name"],
+                each["unit"] or "",
+                f"{each['missing']:,}",
+                *(number(each.get(k)) for k in ("min", "mean", "max")),
+            ]
+            for each in self.columns()
+        ]
+        levels = [
+            f"{each['name']}: " + ", ".join(f"{level} {count:,}" for level, count in each["levels"].items())
+            for each in self.columns()
+            if "levels" in each
+        ]
+        lines = [
+            f"{self.study.terms.title}, asked by {self.study.terms.researcher.label}",
+            f"{self.scan.rows_read:,} rows read, {self.rows_used:,} used, {self.rows_dropped:,} dropped{why}",
+            "",
+            Grid("", ["Column", "Unit", "Missing", "Min", "Mean", "Max"], rows, levels, text_columns=2).text(),
+            "",
+            f"What would leave: {what_leaves(self.study)} `veilfit check --sums` lists the sums.",
+        ]
+        waived = [f"{each.waiver}: {each.message}" for each in self.findings if self.policy.waives(each)]
+        sections = {
+            "Problems": self.scan.problems.lines(),
+            "Rules that refuse": refusal(self.refusals),
+            "Waived": waived,
+        }
+        for heading, items in sections.items():
+            lines += ["", f"{heading}:", *(f"  {item}" for item in items)] if items else []
+        if not self.home.exists:
+            lines += ["", f"{self.home.path} holds no party, so pins and the ledger were not checked."]
+        return "\n".join([*lines, "", "Ready to submit." if self.ok else "`submit` would refuse."])
+
+
+def what_leaves(study: Study) -> str:
+    plan, size = study.outline.plan, study.outline.packings["moments"].size
+    later = f" Up to {plan.rounds - 1} further rounds send counts or weighted sums." if plan.rounds > 1 else ""
+    return (
+        f"{len(plan.layouts['moments']):,} sums and no row, padded and encrypted in "
+        f"{size * study.outline.key.width:,} bytes.{later}"
+    )
+
+
+def require_owner(study: Study, home: Home) -> None:
+    listed = study.owners.get(home.card.address)
+    if not listed or listed.key != home.card.key:
+        raise StudyError(
+            f"{home.card.label} is not on the study's roster. Check --home, or send the researcher your card."
+        )
+
+
+def check(
+    study: Study | files.PathLike,
+    data: sources.Data,
+    *,
+    home: HomeLike = None,
+    site: Site | files.PathLike | None = None,
+    policy: Policy | files.PathLike | None = None,
+    waive: Iterable[str] = (),
+    dataset: str | None = None,
+) -> Review:
+    """Reads the data and applies every rule. Sends nothing, records nothing and needs no key."""
+    study, home, site = files.load(Study, study), Home.of(home), Site.load(site)
+    policy = Policy.load(policy, home, waive)
+    if home.exists:
+        require_owner(study, home)
+    result = scan(study.outline.plan.moments, data, site)
+    whole = listing(name for name, _ in sources.named_sources(data))
+    if result.tally:
+        try:
+            to_units(result.moments.layout, result.sums(result.tally), len(study.owners))
+        except DataError as error:
+            for cause in str(error).splitlines():
+                result.problems.add(Problem(whole, None, cause))
+    elif not result.problems:
+        gaps = listing(f"{name} is missing in {count:,}" for name, count in result.missing.most_common() if count)
+        cause = f"no row is complete ({gaps or 'there are no rows'}). Check the file, or `veilfit decline` the study."
+        result.problems.add(Problem(whole, None, cause))
+    return Review(study, home, policy, result, data, site, name_key(dataset or "") or None)

@@ -1,0 +1,1 @@
+"""What every role has: a home, and the steps that anyone may take."""

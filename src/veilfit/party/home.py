@@ -1,0 +1,144 @@
+"""A party's home: its keys, and one SQLite file for all that it must remember."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from veilfit import files
+from veilfit.errors import HomeError
+from veilfit.party.keyfile import KeyFile
+from veilfit.protocol.formats import VERSION, plain
+from veilfit.protocol.identity import Card, Identity
+from veilfit.protocol.provenance import Posted
+from veilfit.protocol.study import Study
+
+Passphrase = str | Callable[[], str] | None
+
+_SCHEMA = "CREATE TABLE IF NOT EXISTS notes (topic TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (topic, key))"
+_BUSY_SECONDS = 120
+
+
+class Home:
+    def __init__(self, path: files.PathLike | None = None, passphrase: Passphrase = None) -> None:
+        """The path defaults to VEILFIT_HOME, then ~/.veilfit; the passphrase to VEILFIT_PASSPHRASE."""
+        self.path = Path(path or os.environ.get("VEILFIT_HOME") or "~/.veilfit").expanduser()
+        self._passphrase = passphrase
+        self._keys, self._ledger = self.path / "keys.json", self.path / "ledger.db"
+        self._held: sqlite3.Connection | None = None
+
+    @classmethod
+    def of(cls, home: "HomeLike") -> "Home":
+        return home if isinstance(home, Home) else cls(home)
+
+    @property
+    def exists(self) -> bool:
+        return self._keys.exists()
+
+    def create(self, key_file: KeyFile) -> None:
+        # The keys come last: until they exist there is no party, and `init` can be run again.
+        with files.writing(self.path):
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._ledger.touch(mode=0o600)
+        with self._connection(is_new=True) as database:
+            database.execute(_SCHEMA)
+            database.execute(f"PRAGMA user_version = {VERSION}")
+        files.write_secret(self._keys, key_file.to_json())
+
+    @cached_property
+    def _key_file(self) -> KeyFile:
+        if not self.exists:
+            raise HomeError(f'{self.path} holds no party. Run `veilfit init "Your name"`, or check --home.')
+        return files.load(KeyFile, self._keys)
+
+    @property
+    def card(self) -> Card:
+        return self._key_file.card
+
+    @property
+    def is_protected(self) -> bool:
+        return self._key_file.salt is not None
+
+    @cached_property
+    def identity(self) -> Identity:
+        if not self.is_protected:
+            return self._key_file.unlock("")
+        source = self._passphrase if isinstance(self._passphrase, str) else os.environ.get("VEILFIT_PASSPHRASE")
+        passphrase = source or (self._passphrase() if callable(self._passphrase) else None)
+        if not passphrase:
+            raise HomeError(f"The keys in {self.path} need a passphrase. Use a terminal, or set VEILFIT_PASSPHRASE.")
+        return self._key_file.unlock(passphrase)
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """Reads and writes inside are one durable step, and other commands wait for it."""
+        with self._connection() as database:
+            database.execute("BEGIN IMMEDIATE")
+            self._held = database
+            try:
+                yield
+            finally:
+                self._held = None
+            database.execute("COMMIT")
+
+    def recall(self, topic: str, key: str) -> Any:
+        with self._connection() as database:
+            row = database.execute("SELECT value FROM notes WHERE topic = ? AND key = ?", (topic, key)).fetchone()
+        return json.loads(row[0]) if row else None
+
+    def recall_all(self, topic: str) -> dict[str, Any]:
+        """Oldest first."""
+        with self._connection() as database:
+            rows = database.execute("SELECT key, value FROM notes WHERE topic = ? ORDER BY rowid", (topic,))
+            return {key: json.loads(value) for key, value in rows}
+
+    def note(self, topic: str, key: str, value: Any) -> None:
+        """None forgets the key."""
+        with self._connection() as database:
+            if value is None:
+                database.execute("DELETE FROM notes WHERE topic = ? AND key = ?", (topic, key))
+            else:
+                database.execute("REPLACE INTO notes VALUES (?, ?, ?)", (topic, key, json.dumps(value)))
+
+    def pinned(self, cards: Sequence[Card]) -> list[Card]:
+        pins = self.recall_all("pin")
+        return [card for card in cards if pins.get(card.address) == plain(card)]
+
+    def archive(self, study: Study, round_number: int, posted: Sequence[Posted]) -> None:
+        """Keeps a whole round, since nodes may prune their logs."""
+        self.note(f"archive/{study.id}", str(round_number), [plain(each) for each in posted])
+
+    def archived(self, study: Study) -> dict[int, list[Posted]]:
+        rounds = self.recall_all(f"archive/{study.id}")
+        return {int(number): [Posted.model_validate(each) for each in posted] for number, posted in rounds.items()}
+
+    @contextmanager
+    def _connection(self, is_new: bool = False) -> Iterator[sqlite3.Connection]:
+        if self._held:
+            yield self._held
+            return
+        if not is_new:
+            _ = self._key_file
+        # mode=rw: a lost ledger must stop the party, not come back empty.
+        uri = self._ledger.resolve().as_uri() + "?mode=rw"
+        restore = "Without it veilfit cannot tell what has left this site. Restore the home from its backup."
+        try:
+            with closing(sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)) as database:
+                database.execute("PRAGMA synchronous = EXTRA")
+                version = database.execute("PRAGMA user_version").fetchone()[0]
+                if version > VERSION:
+                    raise HomeError(f"{self._ledger} was written by a later veilfit. Upgrade veilfit.")
+                if version < VERSION and not is_new:
+                    raise HomeError(f"{self._ledger} is empty. {restore}")
+                yield database
+        except sqlite3.Error as error:
+            is_passing = error.sqlite_errorname.startswith(("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_READONLY"))
+            advice = "Put that right, then run the command again." if is_passing else restore
+            raise HomeError(f"Cannot use {self._ledger}: {error}. {advice}") from None
+
+
+HomeLike = Home | files.PathLike | None

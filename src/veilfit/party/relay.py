@@ -1,0 +1,130 @@
+"""`relay`: anyone may pay to send the messages that offline owners have signed."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from veilfit import files
+from veilfit.chain.board import DECLINED, Board, is_digest
+from veilfit.chain.node import Node
+from veilfit.chain.wallet import Wallet
+from veilfit.errors import FitError, StudyError
+from veilfit.party.home import Home, HomeLike
+from veilfit.party.status import status_on
+from veilfit.protocol.provenance import Transaction
+from veilfit.protocol.study import Decline, Study
+from veilfit.protocol.submission import RoundFile, Submission
+
+Reply = Submission | Decline
+
+
+@dataclass
+class Relayed:
+    sent: int = 0
+    skipped: int = 0
+    """Already in."""
+    refused: list[str] = field(default_factory=list)
+    """Why each of the rest could not be sent. One bad reply does not hold up the others."""
+    transactions: list[Transaction] = field(default_factory=list)
+
+
+def relay(
+    study: Study | files.PathLike,
+    replies: Iterable[Reply | files.PathLike],
+    *,
+    home: HomeLike = None,
+    rpc: str | None = None,
+) -> Relayed:
+    study, home, result = files.load(Study, study), Home.of(home), Relayed()
+    loaded: dict[bytes, Reply] = {}
+    for source in replies:
+        try:
+            reply = _checked(study, source)
+        except StudyError as error:
+            result.refused.append(str(error))
+        else:
+            result.skipped += reply.signature in loaded
+            loaded[reply.signature] = reply
+    board = Board(Node(rpc), study)
+    board.require_published()
+    wallet = Wallet(board.node, home.identity, home)
+
+    submissions = sorted(
+        (each for each in loaded.values() if isinstance(each, Submission)), key=lambda each: each.round
+    )
+    for number, group in itertools.groupby(submissions, key=lambda each: each.round):
+        if fresh := _admissible(board, number, list(group), result):
+            result.transactions += board.relay(wallet, fresh)
+            result.sent += len(fresh)
+    for decline in (each for each in loaded.values() if isinstance(each, Decline)):
+        if is_digest(board.receipt(1, decline.signer or "")):
+            result.refused.append(f"{decline.signer} has submitted, so its decline is void.")
+        elif mined := board.decline(wallet, decline):
+            result.transactions.append(mined)
+            result.sent += 1
+        else:
+            result.skipped += 1
+    return result
+
+
+def export_round(
+    study: Study | files.PathLike,
+    output: files.PathLike | None = None,
+    *,
+    rpc: str | None = None,
+    number: int | None = None,
+) -> RoundFile:
+    """The signed submissions of a complete round, by default the latest, for offline owners to go on from."""
+    study = files.load(Study, study)
+    if not study.terms.spec.has_rounds:
+        raise StudyError("This study has one round, so its owners need no round file. Leave out -o.")
+    board = Board(Node(rpc), study)
+    status = status_on(board)
+    number = number or status.round
+    if not 1 <= number <= status.round - (not status.is_complete):
+        raise FitError(f"Round {number} is not complete, so it has no file yet. {status.next_step}")
+    found = RoundFile(submissions=tuple(each.submission for each in board.fetch(number, board.receipts(number))))
+    if output:
+        files.write_new(output, found.to_json())
+    return found
+
+
+def _checked(study: Study, source: Reply | files.PathLike) -> Reply:
+    if isinstance(source, Submission | Decline):
+        reply, name = source, "A reply"
+    else:
+        text, name = files.read_bytes(source, Submission.max_bytes), str(source)
+        reply = (Decline if b'"veilfit-decline"' in text else Submission).from_json(text, name)
+    try:
+        if isinstance(reply, Submission):
+            reply.check(study)
+        elif reply != study.decline_with(reply.signature) or reply.signer not in study.owners:
+            raise StudyError("The decline is not from an owner of this study. Ask for it again.")
+    except StudyError as error:
+        raise StudyError(f"{name}: {error}") from None
+    return reply
+
+
+def _admissible(board: Board, number: int, submissions: list[Submission], result: Relayed) -> list[Submission]:
+    study = board.study
+    receipts = board.receipts(number)
+    previous = board.receipts(number - 1) if 1 < number <= study.outline.plan.rounds else None
+    is_late = number == 1 and board.is_past_deadline()
+    fresh = []
+    for each in submissions:
+        receipt, digest = receipts[each.signer], each.digest(study)
+        if receipt == digest:
+            result.skipped += 1
+            continue
+        if receipt >= DECLINED:
+            fault = "the owner has declined" if receipt == DECLINED else "another reply of this owner is in"
+        elif is_late:
+            fault = "the deadline has passed, so it stays padded for good"
+        elif previous and not is_digest(previous[each.signer]):
+            fault = f"relay this owner's reply for round {number - 1} first"
+        else:
+            fresh.append(each)
+            receipts[each.signer] = digest
+            continue
+        result.refused.append(f"Round {number} of {study.signers(number)[each.signer].label} was not sent: {fault}.")
+    return fresh

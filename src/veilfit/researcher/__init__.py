@@ -1,0 +1,1 @@
+"""The steps of whoever asks for a fit."""

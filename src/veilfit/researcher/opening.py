@@ -1,0 +1,126 @@
+"""`open`: a fresh key for a study, and its publication."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Sequence
+
+from veilfit import files
+from veilfit.chain.board import Board
+from veilfit.chain.contract import Contract, is_deployed
+from veilfit.chain.node import Node
+from veilfit.chain.wallet import Wallet
+from veilfit.errors import StudyError
+from veilfit.party.home import Home, HomeLike
+from veilfit.party.setup import contract_address
+from veilfit.protocol.formats import canonical, plain
+from veilfit.protocol.identity import Card
+from veilfit.protocol.paillier import PrivateKey
+from veilfit.protocol.study import MIN_OWNERS, Decline, Study, Terms
+from veilfit.researcher.holdings import Holding
+from veilfit.researcher.study_file import StudyFile, StudySource
+
+log = logging.getLogger("veilfit")
+
+# A reorganisation can put a transaction in a block below the head that was seen before it.
+_REORG_MARGIN = 128
+
+
+def open_study(
+    study: StudySource,
+    output: files.PathLike | None = None,
+    *,
+    home: HomeLike = None,
+    rpc: str | None = None,
+    contract: str | None = None,
+    owners: Sequence[Card] | None = None,
+    guardians: Sequence[Card] | None = None,
+) -> Study:
+    """Publishes a study file, or a dict of the same keys. `owners` and `guardians` stand in for its paths.
+
+    An opening that was cut short is resumed, not begun again.
+    """
+    described, home = StudyFile.load(study), Home.of(home)
+    owners = described.cards("owners") if owners is None else owners
+    guardians = described.cards("guardians") if guardians is None else guardians
+    if len(owners) < MIN_OWNERS:
+        raise StudyError(f"owners: a study needs at least {MIN_OWNERS} cards, and this has {len(owners)}. Add owners.")
+    if home.card in owners:
+        log.warning("Your own card is among the owners, so the study will wait for your data too.")
+    node = Node(rpc)
+    address = Contract(node, contract_address(home, node, contract)).address
+
+    request = [
+        repr(described.settings),
+        [plain(card) for card in (*owners, *guardians)],
+        node.chain_id,
+        address,
+    ]
+    attempt = hashlib.sha256(canonical(request)).hexdigest()
+    holding = _unfinished(home, node, attempt)
+    if holding is None:
+        if output:
+            files.require_free(output)
+        holding = _draw_up(described, home, node, address, owners, guardians)
+        with home.exclusively():
+            holding.save(home)
+            home.note("opening", attempt, holding.study.id)
+
+    for mined in Board(node, holding.study).publish(Wallet(node, home.identity, home)):
+        holding = holding.model_copy(update={"opening": (*holding.opening, mined)})
+        holding.save(home)
+    if output:
+        files.write_new(output, holding.study.to_json())
+    home.note("opening", attempt, None)
+    return holding.study
+
+
+def _now(node: Node) -> int:
+    # An idle chain's last block is old, and a test chain's may be ahead.
+    return max(int(node.block()["timestamp"]), int(time.time()))
+
+
+def _unfinished(home: Home, node: Node, attempt: str) -> Holding | None:
+    study_id = home.recall("opening", attempt)
+    holding = Holding.load(home, study_id) if study_id else None
+    return None if holding and 0 < holding.study.terms.deadline <= _now(node) else holding
+
+
+def _draw_up(
+    described: StudyFile,
+    home: Home,
+    node: Node,
+    address: str,
+    owners: Sequence[Card],
+    guardians: Sequence[Card],
+) -> Holding:
+    settings, key = described.settings, PrivateKey.generate(described.settings.key_bits)
+    fields = {
+        "title": settings.title,
+        "spec": described.spec,
+        "researcher": home.card,
+        "owners": owners,
+        "modulus": key.public.n.to_bytes(settings.key_bits // 8),
+        "chain_id": node.chain_id,
+        "contract": address,
+        "first_block": max(node.number("eth_blockNumber") - _REORG_MARGIN, 0),
+        "guardians": guardians,
+        "quorum": settings.quorum or 0,
+        "deadline": described.deadline(_now(node)),
+        "sealed_keys": [card.seal(key.prime) for card in owners if described.spec.has_rounds],
+        "declines": _declines(home, node, owners),
+    }
+    study = Study.signed(files.validated(Terms, fields, "the study"), home.identity)
+    return Holding(study=study, sealed_key=home.card.seal(key.prime))
+
+
+def _declines(home: Home, node: Node, owners: Sequence[Card]) -> list[Decline]:
+    """From this researcher's earlier studies on this chain whose roster held all these owners and more."""
+    roster, found = {card.address for card in owners}, list[Decline]()
+    for fields in home.recall_all("study").values():
+        terms = fields["study"]["terms"]
+        is_wider = roster < {card["address"] for card in terms["owners"]}
+        if is_wider and terms["chain_id"] == node.chain_id and is_deployed(node, terms["contract"]):
+            board = Board(node, Holding.model_validate(fields).study)
+            found += [each for each in board.declines() if each.signer not in roster]
+    return found

@@ -1,0 +1,176 @@
+"""The study file that a researcher writes."""
+
+import glob
+import logging
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, StrictStr
+
+from veilfit import files
+from veilfit.errors import StudyError, suggestion
+from veilfit.protocol.identity import Card
+from veilfit.protocol.study import MAX_OWNERS, MIN_OWNERS, packings_of
+from veilfit.stats.course import Plan
+from veilfit.stats.formula import parse_formula
+from veilfit.stats.spec import MAX_MODELS, Column, Family, Record, Spec, Text, name_key
+
+log = logging.getLogger("veilfit")
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_FAMILIES = {"logistic": "binomial", "logit": "binomial", "linear": "gaussian", "normal": "gaussian"}
+
+
+def _labels(value: object) -> object:
+    """TOML lets a level or a code be written as a number or a boolean."""
+    if isinstance(value, dict):
+        return {key: _labels(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [str(each).lower() if isinstance(each, int | float) else each for each in value]
+    return value
+
+
+def _column_fields(value: object) -> object:
+    if not isinstance(value, dict):
+        raise ValueError('should be a table, such as { range = [0, 110] } or { levels = ["no", "yes"] }')
+    return {key: _labels(each) if key in ("levels", "merge", "missing") else each for key, each in value.items()}
+
+
+def _family(value: object) -> object:
+    if isinstance(value, str) and value not in ("gaussian", "binomial", "poisson"):
+        hint = suggestion(_FAMILIES.get(value.lower(), value), ("gaussian", "binomial", "poisson"))
+        raise ValueError(f"should be gaussian, binomial or poisson.{hint}")
+    return value
+
+
+def _deadline(value: object) -> datetime | int:
+    """A moment, or a number of seconds from the opening."""
+    if isinstance(value, str) and re.fullmatch(r"( *[0-9]{1,7} *[smhdw])+", value):
+        return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"([0-9]+) *([smhdw])", value))
+    try:
+        # A date alone could mean the start of that day or its end.
+        if ":" in str(value):
+            return datetime.fromisoformat(str(value)).astimezone()
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError('should be a length such as "2h" or "3d", or a date and time such as 2030-01-31T18:00:00Z')
+
+
+Patterns = Annotated[tuple[StrictStr, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class _ModelEntry(Record):
+    formula: StrictStr
+    family: Annotated[Family, BeforeValidator(_family)] = "gaussian"
+
+
+class _Settings(Record):
+    title: Text
+    owners: Patterns = ()
+    missing: Annotated[tuple[Text, ...], BeforeValidator(_labels)] = ()
+    columns: dict[Text, Annotated[Column, BeforeValidator(_column_fields)]] = {}
+    models: Annotated[dict[Text, _ModelEntry], Field(min_length=1, max_length=MAX_MODELS)]
+    site_effects: StrictBool = False
+    robust: StrictBool = False
+    screen: StrictBool = False
+    table_by: Text | None = None
+    max_rows: StrictInt = Spec.model_fields["max_rows"].default
+    key_bits: Literal[2048, 3072] = 3072
+    guardians: Patterns = ()
+    quorum: Annotated[StrictInt, Field(ge=MIN_OWNERS, le=MAX_OWNERS)] | None = None
+    deadline: Annotated[Any, AfterValidator(_deadline)] = None
+
+
+def _keys_at(path: files.Location) -> list[str]:
+    kind: type[Record] = _Settings if len(path) == 1 else Column if path[0] == "columns" else _ModelEntry
+    return [key for key in kind.model_fields if key != "name"]
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    settings: _Settings
+    spec: Spec
+    folder: Path
+    """Where the paths of cards start from."""
+
+    @classmethod
+    def load(cls, source: "StudySource") -> "StudyFile":
+        if isinstance(source, StudyFile):
+            return source
+        fields, name = (
+            (dict(source), "the study") if isinstance(source, dict) else (files.read_toml(source), str(source))
+        )
+        if isinstance(columns := fields.get("columns"), dict):
+            fields["columns"] = {
+                key: each | {"name": key} if isinstance(each, dict) else each for key, each in columns.items()
+            }
+        _require_top_level_keys(fields, name)
+        settings = files.validated(_Settings, fields, name, _keys_at)
+        if len({bool(settings.guardians), bool(settings.quorum), settings.deadline is not None}) > 1:
+            raise StudyError(f"Correct {name}: guardians, quorum and deadline go together. Give all three, or none.")
+        spec = _spec(settings, name)
+        packings_of(Plan(spec), 1 << settings.key_bits - 1)
+        return cls(settings, spec, Path() if isinstance(source, dict) else Path(source).parent)
+
+    def cards(self, key: Literal["owners", "guardians"]) -> list[Card]:
+        paths: list[Path] = []
+        for pattern in getattr(self.settings, key):
+            # Path.glob takes no absolute pattern.
+            matches = sorted(glob.glob(pattern, root_dir=self.folder))  # noqa: PTH207
+            if not matches:
+                raise StudyError(f"{key}: no card matches {pattern!r} in {self.folder.resolve()}. Correct the path.")
+            paths += [self.folder / match for match in matches]
+        if len(paths := list(dict.fromkeys(paths))) > MAX_OWNERS:
+            raise StudyError(f"{key}: {len(paths):,} cards match, and the most is {MAX_OWNERS:,}. Split the study.")
+        return list(dict.fromkeys(files.load(Card, path) for path in paths))
+
+    def lasting(self, seconds: int) -> "StudyFile":
+        """The same study with its deadline, if it has one, this long after the opening."""
+        update = {} if self.settings.deadline is None else {"deadline": seconds}
+        return StudyFile(self.settings.model_copy(update=update), self.spec, self.folder)
+
+    def deadline(self, now: int) -> int:
+        deadline: datetime | int | None = self.settings.deadline
+        if deadline is None:
+            return 0
+        moment = now + deadline if isinstance(deadline, int) else int(deadline.timestamp())
+        if moment <= now:
+            raise StudyError("deadline: that time has passed. Choose a later one.")
+        return moment
+
+
+StudySource = StudyFile | files.PathLike | dict[str, Any]
+
+
+def _require_top_level_keys(fields: dict[str, Any], name: str) -> None:
+    """A key written below a [table] heading belongs to that table, which is TOML's commonest trap."""
+    models, columns = fields.get("models"), fields.get("columns")
+    tables = [*(models.values() if isinstance(models, dict) else ()), columns]
+    for table in (each for each in tables if isinstance(each, dict)):
+        for key, value in table.items():
+            if key in _Settings.model_fields and not isinstance(value, dict):
+                raise StudyError(f"Correct {name}: {key} belongs at the top of the file, above every [heading].")
+
+
+def _spec(settings: _Settings, name: str) -> Spec:
+    models = []
+    for key, entry in settings.models.items():
+        try:
+            models.append(parse_formula(entry.formula, key, entry.family))
+        except StudyError as error:
+            raise StudyError(f"Correct {name}:\n  models.{key}.formula: {error}") from None
+    used = dict.fromkeys(
+        [*(each.column for model in models for each in model.factors), *filter(None, [settings.table_by])]
+    )
+    undeclared = [column for column in used if column not in settings.columns]
+    for column in settings.columns.keys() - used.keys():
+        hint = suggestion(column, undeclared)
+        if name_key(column) in map(name_key, undeclared):
+            raise StudyError(f"Correct {name}:\n  columns.{column}: the formulas spell it differently.{hint}")
+        log.warning("columns.%s is in no formula, so it is left out.%s", column, hint)
+    shared = {key: getattr(settings, key) for key in Spec.model_fields if key not in ("columns", "models")}
+    columns = [settings.columns.get(column) or Column(name=column) for column in used]
+    return files.validated(Spec, shared | {"columns": columns, "models": models}, name)

@@ -1,0 +1,1 @@
+"""Fits as users see them: objects, tables, exports and the report."""

@@ -1,0 +1,131 @@
+"""What the holder of the study's private key can and cannot read."""
+
+import itertools
+from fractions import Fraction
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.world import described, line, paillier_key
+
+from veilfit import FitError
+from veilfit.protocol.identity import Identity
+from veilfit.protocol.packing import Packing
+from veilfit.protocol.pads import Pads
+from veilfit.protocol.study import NO_INPUT
+from veilfit.protocol.submission import make_submission
+from veilfit.protocol.transcript import Transcript
+from veilfit.stats.design import ONE, Atom
+from veilfit.stats.slots import Slot, from_units, to_units
+
+X, Y = Atom("x"), Atom("y")
+
+
+def decrypted(world, study, submissions):
+    key = world.key(study)
+    return key.decrypt(key.public.multiply([each.ciphertexts for each in submissions]))
+
+
+def test_only_the_full_set_decrypts_and_it_gives_the_exact_total(make_world):
+    world = make_world(owners=4)
+    study, sites = world.draw_up(), [line(seed) for seed in range(4)]
+    replies, packing = [world.reply(study, i, site) for i, site in enumerate(sites)], study.packing(1)
+    for size in (1, 2, 3):
+        for subset in itertools.combinations(replies, size):
+            with pytest.raises(FitError, match="noise"):
+                packing.unpack(decrypted(world, study, subset), size)
+
+    totals = from_units(study.outline.plan.layouts["moments"], packing.unpack(decrypted(world, study, replies), 4))
+    rows = [(Fraction(str(x)), Fraction(str(y))) for site in sites for x, y in site.to_numpy().tolist()]
+    assert totals[ONE] == 120
+    for key, term in {
+        ((X, 1),): lambda x, y: x,
+        ((Y, 1),): lambda x, y: y,
+        ((X, 2),): lambda x, y: x * x,
+        ((Y, 2),): lambda x, y: y * y,
+        ((X, 1), (Y, 1)): lambda x, y: x * y,
+    }.items():
+        assert totals[key] == sum(itertools.starmap(term, rows))
+
+
+def test_a_submission_is_spread_evenly_mod_n(world):
+    """With the same sums each time, every low bit of the plaintext still comes up about half the time."""
+    study = world.draw_up(described(robust=True))
+    sent = [make_submission(study, world.owners[0].identity, 2, bytes([i]) * 32, {}) for i in range(40)]
+    plaintexts = [decrypted(world, study, [each])[0] for each in sent]
+    ones = [sum(each >> bit & 1 for each in plaintexts) for bit in range(2000)]
+    assert min(ones) > 0
+    assert max(ones) < 40
+    assert 0.48 < sum(ones) / 80_000 < 0.52
+
+
+def test_all_but_one_other_owner_are_not_enough(make_world):
+    world = make_world(owners=4)
+    study = world.draw_up()
+    victim, packing = world.owners[0].card, study.packing(1)
+    pads = Pads(study.outline.digest, 1, NO_INPUT, study.outline.key.n, packing.size)
+    seen = decrypted(world, study, [world.reply(study, 0, line())])
+
+    def stripped(colluders):
+        known = [pads.net(home.identity, [victim], [victim]) for home in colluders]
+        return packing.unpack([sum(parts) % pads.n for parts in zip(seen, *known, strict=True)], 1)
+
+    with pytest.raises(FitError, match="noise"):
+        stripped(world.owners[1:3])
+    assert stripped(world.owners[1:])[0] == 30
+
+
+def test_each_part_of_the_label_changes_the_pad_and_so_does_its_order():
+    n, a, b = paillier_key().public.n, Identity().address, Identity().address
+    labels = [
+        (bytes(32), 1, bytes(32)),
+        (b"\1" * 32, 1, bytes(32)),
+        (bytes(32), 2, bytes(32)),
+        (bytes(32), 1, b"\1" * 32),
+    ]
+    pads = [
+        each for label in labels for pair in ((a, b), (b, a)) for each in Pads(*label, n, 2).stream(b"secret", *pair)
+    ]
+    assert len(set(pads)) == 16
+    assert max(pads).bit_length() > n.bit_length() + 120
+
+
+@given(st.data(), st.lists(st.integers(1, 2**400), min_size=1, max_size=30), st.integers(1, 5))
+def test_packed_sums_add_slot_by_slot(data, limits, owners):
+    n = paillier_key().public.n
+    packing = Packing({i: Slot((), 0, limit * owners) for i, limit in enumerate(limits)}, n)
+    units = [
+        [data.draw(st.sampled_from([-limit, limit]) | st.integers(-limit, limit)) for limit in limits]
+        for _ in range(owners)
+    ]
+    total = [sum(column) % n for column in zip(*map(packing.pack, units), strict=True)]
+    assert packing.unpack(total, owners) == [sum(column) for column in zip(*units, strict=True)]
+
+
+@pytest.mark.parametrize("value", [-1000, 1000])
+def test_a_thousand_owners_at_the_bound_overflow_nothing(world, value):
+    column = {"range": [-1000, 1000], "decimals": 4}
+    study = world.draw_up(described(columns={"x": column, "y": column}, max_rows=50_000))
+    review = world.check(study, {"x": [value] * 50, "y": [-value] * 50})
+    units = to_units(review.scan.moments.layout, review.scan.sums(review.scan.tally), 1000)
+    packing = study.packing(1)
+    assert packing.unpack([1000 * each % packing.n for each in packing.pack(units)], 1000) == [
+        1000 * each for each in units
+    ]
+
+
+def test_totals_that_no_rows_could_give_are_no_fit(world):
+    study = world.draw_up()
+    honest = [world.reply(study, i, line(i)) for i in range(2)]
+    liar = make_submission(
+        study, world.owners[2].identity, 1, NO_INPUT, {ONE: Fraction(5), ((X, 1), (Y, 1)): Fraction(10**9)}
+    )
+    with pytest.raises(FitError, match="cannot be the sums of real rows"):
+        Transcript(study, world.key(study)).advance([*honest, liar])
+
+
+def test_a_product_that_a_node_made_up_is_no_fit(world):
+    study = world.draw_up()
+    replies = [world.reply(study, i, line(i)) for i in range(3)]
+    with pytest.raises(FitError, match="not the product"):
+        Transcript(study, world.key(study)).advance(replies, study.outline.key.encrypt([3]))
