@@ -22,6 +22,9 @@ lint: .venv/.dev node_modules/.ready
 pytest: .venv/.dev node_modules/.ready
 	pytest -q -n auto --maxprocesses 4
 
+faults: .venv/.dev node_modules/.ready
+	FAULT_RUNS=$(or $(RUNS),240) pytest -q -n auto tests/network/test_seeded_faults.py
+
 # The package is tested here too, since Brownie pins an older web3 than the one in .venv.
 brownie: .venv-brownie/.ready node_modules/.ready
 	$(BROWNIE) compile

@@ -165,5 +165,5 @@ def _take_part(participants: list[Participant], url: str) -> None:
 
 
 def _pass_deadline(node: Node, study: Study) -> None:
-    node.request("evm_increaseTime", study.terms.deadline - node.block()["timestamp"] + 2)
+    node.request("evm_increaseTime", study.terms.deadline - node.head().timestamp + 2)
     node.request("evm_mine")

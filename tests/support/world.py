@@ -9,6 +9,7 @@ import pandas as pd
 import veilfit
 from veilfit import files
 from veilfit.owner.participant import Participant
+from veilfit.party.setup import card_file_name
 from veilfit.protocol.paillier import PrivateKey
 from veilfit.protocol.provenance import Posted
 from veilfit.protocol.study import Terms
@@ -54,7 +55,7 @@ class World:
         self._drawn = 0
 
     def party(self, name):
-        home = veilfit.Home(self.folder / name.replace(" ", "-"))
+        home = veilfit.Home(self.folder / card_file_name(name).stem)
         veilfit.init(name, home=home)
         return home
 

@@ -1,6 +1,7 @@
 """One study on the contract. Whatever a node reports is checked against signatures before use."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -76,7 +77,7 @@ class Board:
         return self.receipts(round_number, [signer])[signer]
 
     def is_past_deadline(self) -> bool:
-        return bool(self.study.terms.deadline and self.node.block()["timestamp"] > self.study.terms.deadline)
+        return bool(self.study.terms.deadline and self.node.head().timestamp > self.study.terms.deadline)
 
     def publish(self, wallet: Wallet) -> Iterator[Transaction]:
         """Opens the study, or goes on from the page at which an earlier run stopped."""
@@ -96,6 +97,12 @@ class Board:
                 log.info("Publishing part %d of %d", number + 1, len(hashes))
             if mined := self.contract.send(wallet, lambda: pages_in() > number, *step):  # noqa: B023
                 yield mined
+
+    def publications(self) -> list[Transaction]:
+        """The transactions that carried the study's pages, as far as the node still knows them."""
+        hashes = dict.fromkeys(str(entry.get("transactionHash")) for entry in self._logs("Published"))
+        receipts = {each: self.node.receipt(each) for each in hashes if _is_hex(each, 32)}
+        return [Transaction(hash=each, gas=receipt["gasUsed"]) for each, receipt in receipts.items() if receipt]
 
     def submit(self, wallet: Wallet, submission: Submission) -> Transaction | None:
         fields = (
@@ -219,4 +226,4 @@ def _halves(signature: bytes) -> tuple[bytes, bytes]:
 
 
 def _is_hex(text: str, length: int) -> bool:
-    return len(text) == 2 + 2 * length and all(digit in "0123456789abcdef" for digit in text[2:])
+    return bool(re.fullmatch(f"0x[0-9a-f]{{{2 * length}}}", text))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
@@ -44,6 +44,11 @@ _RETRIED = [
     "eth_maxPriorityFeePerGas",
     "eth_sendRawTransaction",
 ]
+
+
+class Head(NamedTuple):
+    timestamp: int
+    base_fee: int | None
 
 
 class Refused(ChainError):
@@ -161,9 +166,10 @@ class Node:
         except Refused:
             return False
 
-    def block(self, tag: Any = "latest") -> Any:
+    def head(self) -> Head:
         with self.asking():
-            return self.eth.get_block(tag)
+            block = self.eth.get_block("latest")
+            return Head(int(block["timestamp"]), block.get("baseFeePerGas"))
 
     def receipt(self, transaction: str) -> dict[str, int] | None:
         try:

@@ -50,7 +50,7 @@ class Fees:
 
 
 def current_fees(node: Node) -> Fees:
-    base = node.block().get("baseFeePerGas")
+    base = node.head().base_fee
     if base is None:
         return Fees(None, node.number("eth_gasPrice"))
     with node.asking():
@@ -80,9 +80,9 @@ class Wallet:
         if balance >= needed:
             return
         if node.is_development and (accounts := node.request("eth_accounts")):
-            gift = {"from": accounts[int(self.address, 16) % len(accounts)], "to": self.address}
-            sent = node.request("eth_sendTransaction", gift | {"value": hex(max(4 * needed, 10**17))})
             with node.asking():
+                gift = {"from": accounts[int(self.address, 16) % len(accounts)], "to": self.address}
+                sent = node.request("eth_sendTransaction", gift | {"value": hex(max(4 * needed, 10**17))})
                 node.eth.wait_for_transaction_receipt(sent, WAIT_SECONDS, poll_latency=0.02)
             return
         raise ChainError(

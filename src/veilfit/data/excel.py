@@ -35,7 +35,7 @@ def _rows(sheet: CalamineSheet) -> Iterator[Sequence[object]]:
 
 def _choose_sheet(book: CalamineWorkbook, reading: Reading) -> tuple[CalamineSheet, int]:
     names = [name for name in book.sheet_names if reading.site.sheet in (None, name)]
-    sheets = {name: book.get_sheet_by_name(name) for name in names}
+    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     found = {
         name: reading.header_row([[*map(_text, row)] for row in itertools.islice(_rows(sheet), HEAD_ROWS)])
         for name, sheet in sheets.items()

@@ -22,6 +22,8 @@ from veilfit.stats.spec import LARGEST_VALUE, NUMERAL, Column, Model, Spec, leve
 log = logging.getLogger("veilfit")
 _PROGRESS_SECONDS = 2
 _UNKNOWN_LEVEL = -1
+# Single values below 10⁻⁶⁴ count as zero, which is harmless only beside far larger ones.
+_SMALLEST_COLUMN = 1e-45
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,8 @@ class _Cells:
                 abs(self.values) > LARGEST_VALUE,
                 "so large that its sums would overflow. Correct or rescale it.",
             )
+        if 0 < max(-lowest, highest) < _SMALLEST_COLUMN:
+            self._refuse(abs(self.values) > 0, "too small to carry, like all those around it. Rescale the column.")
         if column.range and (lowest < column.range[0] or highest > column.range[1]):
             unit = f" {column.unit}" if column.unit else ""
             self._refuse(

@@ -1,9 +1,12 @@
 """Tells files and frames apart, and reads each as a stream of tables."""
 
+import filecmp
+import itertools
 import os
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +31,10 @@ def named_sources(data: Data) -> list[tuple[str, Data]]:
     sources = list(data) if isinstance(data, list | tuple) else [data]
     if not sources:
         raise DataError("No data was given. Pass a file or a data frame.")
+    for a, b in itertools.combinations(filter(is_path, sources), 2):
+        with suppress(OSError):
+            if filecmp.cmp(a, b, shallow=False):
+                raise DataError(f"{a} and {b} are the same, so their rows would count twice. Leave one out.")
     frame = "data" if len(sources) == 1 else "data[{}]"
     return [(str(each) if is_path(each) else frame.format(i), each) for i, each in enumerate(sources)]
 

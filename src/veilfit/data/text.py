@@ -19,7 +19,9 @@ from veilfit.errors import DataError
 from veilfit.stats.spec import ALWAYS_MISSING, level_key
 
 MAX_LINE = 1 << 20
-_FIRST_BLOCK, _BLOCK = 1 << 18, 1 << 22
+HEAD_LINES = 2 * HEAD_ROWS
+FIRST_BLOCK, BLOCK = 1 << 18, 1 << 22
+_ENCODING_SAMPLE = 1 << 18
 _SEPARATORS = ",;\t|"
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _QUOTED = re.compile(rb'"[^"\n]*"')
@@ -39,9 +41,9 @@ def _open(path: Path) -> IO[bytes]:
 
 def _encoding(path: Path) -> str:
     with _open(path) as file:
-        head = file.read(_FIRST_BLOCK)
+        head = file.read(_ENCODING_SAMPLE)
     # The cut must not split a character.
-    while len(head) > _FIRST_BLOCK // 2 and max(head[-2:]) >= 0x80:
+    while len(head) > _ENCODING_SAMPLE // 2 and max(head[-2:]) >= 0x80:
         head = head[:-2]
     match = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1).best()
     if match is None:
@@ -52,7 +54,7 @@ def _encoding(path: Path) -> str:
 class _Text:
     def __init__(self, stream: TextIO, reading: Reading) -> None:
         self.stream, self.reading = stream, reading
-        lines = [self._line() for _ in range(2 * HEAD_ROWS)]
+        lines = [self._line() for _ in range(HEAD_LINES)]
         lines[0] = lines[0].removeprefix("\ufeff")
         heads = {each: list(csv.reader(lines, delimiter=each)) for each in _SEPARATORS}
         found = {each: reading.header_row(head[:HEAD_ROWS]) for each, head in heads.items()}
@@ -72,10 +74,10 @@ class _Text:
 
     def tables(self) -> Iterator[Table]:
         # The first block is read as text, to learn the decimal mark from it.
-        size = _FIRST_BLOCK
+        size = FIRST_BLOCK
         while self.positions and (text := self._block(size)):
-            table = self._regular(text, is_first=size == _FIRST_BLOCK) or self._irregular(text)
-            size = _BLOCK
+            table = self._regular(text, is_first=size == FIRST_BLOCK) or self._irregular(text)
+            size = BLOCK
             if table:
                 yield table
         self.reading.check_last_row(*self.last, self.positions)

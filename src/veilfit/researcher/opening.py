@@ -4,6 +4,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from veilfit import files
 from veilfit.chain.board import Board
@@ -38,7 +39,7 @@ def open_study(
 ) -> Study:
     """Publishes a study file, or a dict of the same keys. `owners` and `guardians` stand in for its paths.
 
-    An opening that was cut short is resumed, not begun again.
+    Run again, it resumes an opening that was cut short, or the study that `output` already holds.
     """
     described, home = StudyFile.load(study), Home.of(home)
     owners = described.cards("owners") if owners is None else owners
@@ -57,33 +58,39 @@ def open_study(
         address,
     ]
     attempt = hashlib.sha256(canonical(request)).hexdigest()
-    holding = _unfinished(home, node, attempt)
+    holding = _earlier(home, node, attempt, output)
     if holding is None:
         if output:
             files.require_free(output)
         holding = _draw_up(described, home, node, address, owners, guardians)
         with home.exclusively():
             holding.save(home)
-            home.note("opening", attempt, holding.study.id)
+            home.note("opening", attempt, {"study": holding.study.id, "is_done": False})
 
-    for mined in Board(node, holding.study).publish(Wallet(node, home.identity, home)):
-        holding = holding.model_copy(update={"opening": (*holding.opening, mined)})
-        holding.save(home)
+    board = Board(node, holding.study)
+    mined = list(board.publish(Wallet(node, home.identity, home)))
+    if mined or not holding.opening:
+        opening = mined if len(mined) == len(holding.study.outline.pages) else board.publications()
+        holding.model_copy(update={"opening": tuple(opening)}).save(home)
     if output:
         files.write_new(output, holding.study.to_json())
-    home.note("opening", attempt, None)
+    home.note("opening", attempt, {"study": holding.study.id, "is_done": True})
     return holding.study
 
 
 def _now(node: Node) -> int:
     # An idle chain's last block is old, and a test chain's may be ahead.
-    return max(int(node.block()["timestamp"]), int(time.time()))
+    return max(node.head().timestamp, int(time.time()))
 
 
-def _unfinished(home: Home, node: Node, attempt: str) -> Holding | None:
-    study_id = home.recall("opening", attempt)
-    holding = Holding.load(home, study_id) if study_id else None
-    return None if holding and 0 < holding.study.terms.deadline <= _now(node) else holding
+def _earlier(home: Home, node: Node, attempt: str, output: files.PathLike | None) -> Holding | None:
+    if not (note := home.recall("opening", attempt)):
+        return None
+    holding = Holding.load(home, note["study"])
+    text = holding.study.to_json().encode()
+    if output and Path(output).is_file() and files.read_bytes(output, len(text)) == text:
+        return holding
+    return None if note["is_done"] or 0 < holding.study.terms.deadline <= _now(node) else holding
 
 
 def _draw_up(

@@ -1,0 +1,164 @@
+import json
+import os
+import pty
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from support import PENGUINS, ROOT
+from support.clinic import hospitals, pooled_fit
+from support.world import described, line, polyfit
+
+import veilfit
+
+DATA = sorted((ROOT / "owners" / "data").glob("*.csv"))
+PAPER = ROOT / "researcher" / "studies" / "paper.toml"
+LINE = polyfit([pd.read_csv(path) for path in DATA])
+
+
+def estimates(done, model="main"):
+    return [row["estimate"] for row in json.loads(done.stdout)["models"][model]["coefficients"]]
+
+
+def test_a_study_from_init_to_verify(sh, tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with subprocess.Popen(["veilfit", "node", "--port", str(port)], stdout=subprocess.PIPE, text=True) as node:
+        try:
+            monkeypatch.setenv("VEILFIT_RPC", node.stdout.readline().strip())
+            run_study(sh, tmp_path)
+        finally:
+            node.send_signal(signal.SIGTERM)
+    assert "No node answers" in sh("veilfit status study.json", status=1).stderr
+
+    extra = "--formula 'x ~ y' --ridge --table1 --vif --save fit.json --bundle bundle.json --report report.html"
+    done = sh(f"veilfit analyze study.json --home r {extra}")
+    assert "can read the pooled totals" in done.stderr
+    assert all(word in done.stdout for word in ("Table 1", "VIF", "Ridge: x ~ y", "Comparison"))
+    assert estimates(sh("veilfit verify bundle.json --json")) == pytest.approx(LINE)
+    (tmp_path / "new.csv").write_text("X;note\n200,5;a\n;b\n")
+    assert "--model" in sh("veilfit predict fit.json new.csv", status=1).stderr
+    header, known, unknown = sh("veilfit predict fit.json new.csv --model main").stdout.splitlines()
+    assert (header, unknown) == ("row,prediction,conf_low,conf_high,pred_low,pred_high", "3,,,,,")
+    assert float(known.split(",")[1]) == pytest.approx(LINE[0] + 200.5 * LINE[1])
+
+
+def run_study(sh, folder):
+    (folder / "cards").mkdir()
+    shutil.copy(PAPER, folder / "study.toml")
+    sh("veilfit init 'Dr Ruiz' --home r")
+    for name in "abc":
+        sh(f"veilfit --home ../{name} init 'St {name}'", cwd=folder / "cards")
+    assert "veilfit deploy" in sh("veilfit open study.toml --home r", status=1).stderr
+    sh("veilfit deploy --home r")
+    assert sh("veilfit open study.toml --home r").stdout == sh("veilfit open study.toml -o study.json --home r").stdout
+
+    assert "--waive pins" in sh(f"veilfit check study.json {DATA[0]} --home a", status=1).stdout
+    assert "veilfit trust" in sh(f"veilfit submit study.json {DATA[0]} --home a --yes", status=1).stderr
+    for name in "abc":
+        sh(f"veilfit trust dr-ruiz.card cards/st-a.card cards/st-b.card cards/st-c.card --home {name}")
+    checked = sh(f"veilfit check study.json {DATA[0]} --home a --sums").stdout
+    assert "167 rows read, 167 used" in checked
+    assert "sum of x:y" in checked
+    assert "--yes" in sh(f"veilfit submit study.json {DATA[0]} --home a", status=1).stderr
+    assert sh("veilfit history --home a").stdout == "Nothing has left this site.\n"
+
+    assert "Public for good" in sh(f"veilfit submit study.json {DATA[0]} --home a --yes").stderr
+    assert "Already submitted" in sh(f"veilfit submit study.json {DATA[0]} --home a").stdout
+    assert "167 rows" in sh("veilfit history --home a").stdout
+    assert "awaits St b, St c" in sh("veilfit status study.json").stdout
+    assert "awaits St b, St c" in sh("veilfit analyze study.json --home r", status=1).stderr
+    sh(f"veilfit submit study.json {DATA[1]} --home b --yes")
+    sh(f"veilfit submit study.json {DATA[2]} --home c --yes -o reply.json")
+    assert "1 sent" in sh("veilfit relay study.json reply.json --home r").stdout
+    assert "did not open this study" in sh("veilfit analyze study.json --home a", status=1).stderr
+    assert estimates(sh("veilfit analyze study.json --home r --json")) == pytest.approx(LINE)
+
+
+def test_the_papers_case_by_the_example_scripts(sh, online):
+    def script(path, home, *arguments):
+        environment = os.environ | {"VEILFIT_HOME": str(home.path), "VEILFIT_RPC": online.rpc}
+        return sh(" ".join(map(str, [sys.executable, ROOT / path, *arguments])), env=environment).stdout
+
+    cards = [online.folder / f"{i}.card" for i in range(3)]
+    for path, home in zip(cards, online.owners, strict=True):
+        path.write_text(home.card.to_json())
+    script("researcher/publish.py", online.researcher, PAPER, "study.json", *cards)
+    for home, path in zip(online.owners, DATA, strict=True):
+        script("owners/submit.py", home, "study.json", path, "--yes")
+    printed, rows = script("researcher/analyze.py", online.researcher, "study.json"), pd.concat(map(pd.read_csv, DATA))
+    sums = {"rows": len(rows), "x": rows.x.sum(), "y": rows.y.sum(), "x^2": rows.x @ rows.x, "x:y": rows.x @ rows.y}
+    assert all(f"{name}: {total}\n" in printed for name, total in sums.items())
+    assert f"{LINE[1]:.6g}" in printed
+
+
+@pytest.mark.parametrize(("answer", "sent"), [("y", 1), ("", 0)])
+def test_at_a_terminal_the_owner_is_asked(sh, world, tmp_path, answer, sent):
+    (tmp_path / "study.json").write_text(world.draw_up().to_json())
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, f"{answer}\n".encode())
+    done = sh(
+        f"veilfit submit study.json {DATA[0]} -o reply.json --home {world.owners[0].path}", 1 - sent, stdin=terminal
+    )
+    assert "Send? [y/N]" in done.stderr
+    assert len(veilfit.history(home=world.owners[0])) == (tmp_path / "reply.json").exists() == sent
+
+
+def test_bad_data_stops_everything_and_stays_text(sh, online, tmp_path):
+    study = online.open(output=tmp_path / "study.json")
+    (tmp_path / "bad\x1b[2J.csv").write_text(line().to_csv(index=False) + "\x1b[31mred,inf\n")
+    done = sh(f"veilfit submit study.json bad\x1b[2J.csv --yes --home {online.owners[0].path} --rpc {online.rpc}", 1)
+    assert "row 32: '\\x1b[31mred'" in done.stderr
+    assert "infinite" in done.stderr
+    assert "\x1b" not in done.stderr
+    assert (done.stdout, veilfit.status(study, rpc=online.rpc).submitted) == ("", [])
+
+
+def test_rehearse_warns_of_policy_and_fails_without_a_fit(sh, anvil, tmp_path):
+    for i, site in enumerate(hospitals(rows=8)):
+        site.assign(old=(site.age > 50) * 1).to_csv(tmp_path / f"{i}.csv")
+    (tmp_path / "linear.toml").write_text('title = "T"\nowners = ["nowhere"]\n[models.main]\nformula = "stay ~ age"')
+    done = sh(f"veilfit rehearse linear.toml 0.csv 1.csv 2.csv --json --rpc {anvil[0]}")
+    assert "warning: 0.csv would refuse (min-rows)" in done.stderr
+    assert estimates(done) == pytest.approx(list(pooled_fit("stay ~ age", hospitals(rows=8)).params))
+    (tmp_path / "split.toml").write_text('title = "T"\n[models.main]\nformula = "old ~ age"\nfamily = "binomial"')
+    assert "separated" in sh(f"veilfit rehearse split.toml 0.csv 1.csv 2.csv --rpc {anvil[0]}", 1).stderr
+
+
+def test_help_imports_nothing_heavy_and_check_no_web3(sh, world, tmp_path):
+    (tmp_path / "study.json").write_text(world.draw_up(described()).to_json())
+    assert "pydantic" not in sh(f"{sys.executable} -X importtime -m veilfit --help").stderr
+    imported = sh(f"{sys.executable} -X importtime -m veilfit check study.json {DATA[0]}").stderr
+    assert not [name for name in (" web3\n", " pandas\n", " scipy\n") if name in imported]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_runs_when_installed_elsewhere(sh, tmp_path, source):
+    if source == "wheel":
+        sh(f"uv build --quiet --wheel --out-dir {tmp_path} {ROOT}")
+        target = next(tmp_path.glob("*.whl"))
+    else:
+        # A repository of its own, so that uncommitted work is tested too.
+        shutil.copytree(ROOT / "src", tmp_path / "repo" / "src", ignore=shutil.ignore_patterns("__pycache__"))
+        for name in ("pyproject.toml", "README.md"):
+            shutil.copy(ROOT / name, tmp_path / "repo")
+        if not shutil.which("git"):
+            pytest.skip("git is not installed")
+        for command in ("init -q", "add -A", "-c user.name=test -c user.email=test@example.com commit -qm copy"):
+            sh(f"git -C repo {command}")
+        target = f"git+{(tmp_path / 'repo').as_uri()}"
+    sh(f"{sys.executable} -m venv --without-pip env")
+    sh(f"uv pip install --quiet --python env {target}")
+    # Without the checkout's Ganache, so that it comes through npx as it would for a user.
+    path = os.pathsep.join(each for each in os.environ["PATH"].split(os.pathsep) if not each.startswith(str(ROOT)))
+    done = sh("env/bin/veilfit demo", env=os.environ | {"PATH": path})
+
+    pooled = pd.concat(map(pd.read_csv, PENGUINS)).dropna()
+    slope = pooled_fit("body_mass_g ~ flipper_length_mm + bill_depth_mm + sex", [pooled]).params["flipper_length_mm"]
+    assert all(each in done.stdout for each in (f"{slope:.6g}", "Gas:", "Who could see what"))
+    assert "warning" not in done.stderr
+    assert (tmp_path / "veilfit-demo.html").exists()

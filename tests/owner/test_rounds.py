@@ -1,0 +1,179 @@
+"""Nobody chooses the coefficients, and the study's primes open totals only."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from support.clinic import COLUMNS, assert_same_terms, hospitals, pooled_fit
+from support.world import described
+
+import veilfit
+from veilfit import ChainError, FitError, PrivacyError, StudyError
+from veilfit.chain.board import Board
+from veilfit.chain.node import Node
+from veilfit.protocol.provenance import Posted
+from veilfit.protocol.submission import RoundFile, make_submission
+from veilfit.stats.weighted import Step, site_step
+
+LOGISTIC = described("died ~ age", "binomial")
+SITES = hospitals()
+
+
+def test_each_owner_runs_one_submit_and_the_researcher_stays_away(online):
+    study, asked = online.open(LOGISTIC), []
+    with pytest.raises(ChainError, match="Round 1 still awaits Owner 1, Owner 2"):
+        online.submit(study, 0, SITES[0], consent=lambda consent: not asked.append(str(consent)), timeout=0)
+    status = veilfit.status(study, rpc=online.rpc)
+    assert (status.round, [card.name for card in status.pending]) == (1, ["Owner 1", "Owner 2"])
+    assert "could steer the coefficients" in asked[0]
+    with pytest.raises(PrivacyError, match="Other rows"):
+        online.submit(study, 0, SITES[0][20:])
+
+    with ThreadPoolExecutor(3) as pool:
+        sent = list(pool.map(lambda i: online.submit(study, i, SITES[i], consent=i > 0, timeout=120), range(3)))
+    analysis = online.analyze(study)
+    assert {each.rounds for each in sent} == {analysis.rounds} == {veilfit.status(study, rpc=online.rpc).round}
+    assert_same_terms(analysis["main"], pooled_fit("died ~ age", SITES, "binomial"), rel=1e-6)
+    assert online.submit(study, 0, SITES[0]).transactions == []
+    bundle = veilfit.export_bundle(study, home=online.researcher)
+    assert veilfit.verify(bundle, rpc=online.rpc).to_dict() == analysis.to_dict()
+
+
+def test_chosen_coefficients_would_extract_a_row_and_the_guard_sees_it(world):
+    study = world.draw_up(LOGISTIC)
+    site = SITES[0].assign(age=[101, *SITES[0].age[1:]])
+    values = {name: site[name].to_numpy(float) for name in ("age", "died")}
+    # Everyone is certain to live but the one patient over 100, at equal distances from the boundary or not.
+    for boundary in (100, (101 + SITES[0].age.max()) / 2):
+        step = Step("newton", (Fraction(-50 * boundary), Fraction(50)))
+        found = site_step(study.outline.plan.iterated[0], step, values, False, [0, 1])
+        assert float(site.age @ site.died - found.sums["score", 1]) == pytest.approx(101)
+        assert (found.exposure > 0.99, found.exposed_row) == (True, 0)
+
+
+def test_an_offset_that_isolates_a_row_is_refused_under_that_rounds_weights(world):
+    rng = np.random.default_rng(0)
+    sites = [site.assign(o=np.where(site.died == 1, 1, -1) * rng.uniform(15, 40, len(site))) for site in SITES]
+    sites[0].loc[4, "o"] = 0
+    study = world.draw_up(described("died ~ age + offset(o)", "binomial"))
+    assert world.check(study, sites[0]).ok
+    with pytest.raises(PrivacyError, match=r"weights of round 2 .* row 5 of data has leverage"):
+        world.run(study, sites, enforce=True)
+
+
+def test_the_researcher_cannot_choose_the_coefficients(world):
+    study = world.draw_up(LOGISTIC)
+    victim, *others = world.participants(study, SITES)
+    honest = [each.submission() for each in (victim, *others)]
+    # The researcher holds the key, so it can turn the total into any other. It cannot sign the result.
+    shifted = study.outline.key.multiply(
+        [honest[1].ciphertexts, study.outline.key.encrypt([1 << 600] * study.outline.sizes[0])]
+    )
+    own = make_submission(study, world.researcher.identity, 1, honest[1].input, {})
+    for forged, error in (
+        ([honest[0], honest[1].model_copy(update={"ciphertexts": shifted}), honest[2]], "signature does not match"),
+        ([honest[0], own.model_copy(update={"signer": honest[1].signer}), honest[2]], "signature does not match"),
+        ([*honest, own], "not on the roster"),
+        ([*honest, honest[1]], "counts a party twice"),
+        (honest[:2], "lacks Owner 2"),
+    ):
+        with pytest.raises((StudyError, FitError), match=error):
+            world.reply(study, 0, SITES[0], after=RoundFile(submissions=forged))
+    assert [entry.round for entry in veilfit.history(home=world.owners[0])] == [1]
+    assert world.reply(study, 0, SITES[0], after=RoundFile(submissions=honest)).round == 2
+
+
+def test_a_lying_endpoint_cannot_choose_them_either(online, monkeypatch):
+    study = online.open(LOGISTIC)
+    for i in (1, 2):
+        with contextlib.suppress(ChainError):
+            online.submit(study, i, SITES[i], timeout=0)
+    target, true_request, true_receipts = online.owners[1].card.address, Node.request, Board.receipts
+    forged = make_submission(study, online.researcher.identity, 1, bytes(32), {})
+    real = veilfit.history(home=online.owners[1])[0].message
+
+    def request(node, method, *params):
+        reply = true_request(node, method, *params)
+        for entry in reply if method == "eth_getLogs" else ():
+            entry["data"] = entry["data"].replace(real.ciphertexts.hex(), forged.ciphertexts.hex())
+        return reply
+
+    def receipts(board, *arguments):
+        return {
+            key: forged.digest(study) if key == target else each
+            for key, each in true_receipts(board, *arguments).items()
+        }
+
+    monkeypatch.setattr(Node, "request", request)
+    monkeypatch.setattr(Board, "receipts", receipts)
+    with pytest.raises(ChainError, match="no true log"):
+        online.submit(study, 0, SITES[0])
+    assert [entry.round for entry in veilfit.history(home=online.owners[0])] == [1]
+
+
+def test_a_submission_at_other_coefficients_is_caught(world):
+    study = world.draw_up(LOGISTIC)
+    participants = world.participants(study, SITES)
+    first = [Posted(submission=each.submission()) for each in participants]
+    for each in participants:
+        each.learn(first)
+    second = [each.submission() for each in participants[:2]]
+    second.append(make_submission(study, world.owners[2].identity, 2, b"\1" * 32, {}))
+    with pytest.raises(StudyError, match=r"Owner 2 .* does not follow"):
+        participants[0].learn([Posted(submission=each) for each in second])
+
+
+def test_an_owner_with_the_primes_cannot_read_anothers_submission(world):
+    study = world.draw_up(LOGISTIC)
+    curious, victim, _ = world.participants(study, SITES)
+    key, packing = curious.transcript.key, study.packing(1)
+    for subset in ([victim], [victim, curious]):
+        plaintexts = key.decrypt(key.public.multiply([each.submission().ciphertexts for each in subset]))
+        with pytest.raises(FitError, match="noise"):
+            packing.unpack(plaintexts, len(subset))
+
+
+def test_every_owner_is_pinned_and_none_is_the_researcher(make_world):
+    world = make_world(owners=4)
+    veilfit.trust([world.owners[3].card], home=world.owners[0], remove=True)
+    with pytest.raises(PrivacyError, match="every owner must be pinned"):
+        world.reply(world.draw_up(LOGISTIC), 0, SITES[0])
+    with pytest.raises(StudyError, match="researcher cannot be an owner"):
+        world.draw_up(LOGISTIC, owners=[*world.owners, world.researcher])
+
+
+def with_rare_arm(counts):
+    sites = [site.assign(arm=site.arm.replace("c", "a")) for site in SITES]
+    for site, count in zip(sites, counts, strict=True):
+        site.loc[site.index < count, "arm"] = "c"
+    return sites
+
+
+@pytest.mark.parametrize(("family", "formula"), [("gaussian", "stay ~ age + arm"), ("binomial", "died ~ age + arm")])
+def test_the_screen_lets_a_locally_rare_level_through(make_world, family, formula):
+    sites, columns, world = with_rare_arm([1, 2, 25]), {"arm": COLUMNS["arm"]}, make_world()
+    assert "rare:arm" in str(world.check(world.draw_up(described(formula, family, columns=columns)), sites[0]))
+    analysis = world.run(world.draw_up(described(formula, family, columns=columns, screen=True)), sites, enforce=True)
+    assert_same_terms(analysis["main"], pooled_fit(formula, sites, family), rel=1e-6)
+
+
+def test_the_screen_stops_before_any_sums_and_merging_is_the_way_on(world):
+    sites, formula = with_rare_arm([1, 1, 0]), "stay ~ age + arm"
+    with pytest.raises(FitError, match=r"fewer than 3 rows have: arm = c\. .*merges"):
+        world.run(world.draw_up(described(formula, columns={"arm": COLUMNS["arm"]}, screen=True)), sites, enforce=True)
+    assert [entry.kind for entry in veilfit.history(home=world.owners[0])] == ["screen"]
+
+    merged = {"arm": {"levels": ["a", "b"], "merge": {"b": ["c"]}}}
+    analysis = world.run(world.draw_up(described(formula, columns=merged, screen=True)), sites, enforce=True)
+    assert_same_terms(analysis["main"], pooled_fit(formula, [site.replace({"arm": {"c": "b"}}) for site in sites]))
+
+
+def test_the_screen_does_not_lift_the_other_rules(world):
+    sites = with_rare_arm([1, 2, 25])
+    study = world.draw_up(described("stay ~ age + arm", columns={"arm": COLUMNS["arm"]}, screen=True))
+    outlier = sites[0].assign(age=[*sites[0].age[:-1], 10**6])
+    assert [each.rule for each in world.check(study, outlier).refusals] == ["leverage"]
+    with pytest.raises(PrivacyError, match=r"over all sites have arm = c \(28\)"):
+        world.run(study, sites, enforce=True, policy=veilfit.Policy(min_cell=29))
