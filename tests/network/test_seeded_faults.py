@@ -36,6 +36,10 @@ def one_pass(world, mode, proxy, errors):
     path, shared = world.folder / "study.json", {"rpc": world.rpc}
     attempt(veilfit.deploy, home=world.researcher, **shared)
     attempt(world.open, MODES[mode], output=path)
+    if errors and "exists already" in str(errors[-1]):
+        # A reorganisation took the contract itself, so this needs a new study, as the message advises.
+        path.unlink(missing_ok=True)
+        errors.append(None)
     if not path.exists():
         return None
     if mode == "relayed":

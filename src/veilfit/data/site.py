@@ -8,7 +8,7 @@ from pydantic import field_validator
 
 from veilfit import files
 from veilfit.errors import StudyError, suggestion
-from veilfit.stats.spec import ALWAYS_MISSING, Column, Record, Text, level_key, name_key, repeated
+from veilfit.stats.spec import ALWAYS_MISSING, Column, Record, Text, header_key, level_key, name_key, repeated
 
 
 class Site(Record):
@@ -47,7 +47,7 @@ class Vocabulary:
         headers = {name_key(name): header for name, header in site.columns.items()}
         spellings = {name_key(name): each for name, each in site.levels.items()}
         codes = {name_key(name): each for name, each in site.missing.items()}
-        self.headers = {name: name_key(headers.get(name_key(name), name)) for name in self.columns}
+        self.headers = {name: header_key(headers.get(name_key(name), name)) for name in self.columns}
         if twice := repeated(self.headers.values()):
             raise StudyError(f"The site file reads two of the study's columns from {twice!r}. Correct its [columns].")
         self.levels = {each.name: _levels(each, spellings.get(name_key(each.name), {})) for each in columns}

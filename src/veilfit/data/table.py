@@ -14,7 +14,7 @@ from veilfit.data.numbers import NumberStyle
 from veilfit.data.problems import Problem, Problems
 from veilfit.data.site import Site, Vocabulary
 from veilfit.errors import listing, suggestion
-from veilfit.stats.spec import name_key
+from veilfit.stats.spec import header_key, name_key
 
 HEAD_ROWS = 100
 """The header must be among this many rows from the top."""
@@ -57,7 +57,7 @@ class Reading:
         filled = [sum(bool(cell.strip()) for cell in row) for row in head]
         usual = max(Counter(filter(None, filled)).items(), key=lambda each: each[::-1], default=(0, 0))[0]
         scores = [
-            (len(wanted.intersection(map(name_key, row))), min(count, usual))
+            (len(wanted.intersection(map(header_key, row))), min(count, usual))
             for row, count in zip(head, filled, strict=True)
         ]
         best = max(scores, default=(0, 0))
@@ -65,7 +65,7 @@ class Reading:
 
     def positions(self, header: Sequence[str]) -> dict[str, int]:
         """Where each wanted column is. Absent and repeated ones are reported."""
-        keys = [name_key(cell) for cell in header]
+        keys = [header_key(cell) for cell in header]
         if self.vocabulary is None:
             return {" ".join(header[keys.index(key)].split()): keys.index(key) for key in keys if key}
         found = {}

@@ -22,7 +22,7 @@ from veilfit.protocol.identity import Card
 from veilfit.protocol.study import Study
 from veilfit.results.grid import Grid, number
 from veilfit.stats.slots import to_units
-from veilfit.stats.spec import name_key
+from veilfit.stats.spec import header_key, name_key
 
 
 def refusal(findings: Sequence[Finding]) -> list[str]:
@@ -103,7 +103,7 @@ class Review:
             dataset=self.dataset,
             sources=self.file_hashes if with_hashes else {},
             rows=tally.rows,
-            names=tuple(map(name_key, headers)),
+            names=tuple(map(header_key, headers)),
             headers=tuple(headers.values()),
             column_hashes=tally.fingerprint.columns.tolist(),
             pair_hashes=tally.fingerprint.pairs.tolist(),

@@ -39,6 +39,11 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
+def header_key(name: str) -> str:
+    """A header as it is compared: like a name, and `Body Mass` is `body_mass`."""
+    return name_key(name.replace("_", " ")) or name_key(name)
+
+
 def level_key(label: str) -> str:
     """A level as it is compared: like a name, and `1.0` is `1`."""
     key = name_key(label)
@@ -151,7 +156,7 @@ class Spec(Record):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        if twice := repeated(name_key(column.name) for column in self.columns):
+        if twice := repeated(header_key(column.name) for column in self.columns):
             raise ValueError(f"the column {twice!r} is spelled in two ways; use one")
         if twice := repeated(model.name for model in self.models):
             raise ValueError(f"two models are named {twice!r}")
