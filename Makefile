@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(CURDIR)/node_modules/.bin:$(PATH)
+# Otherwise every short-lived process in the tests compiles its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 export SOLCX_BINARY_PATH := $(CURDIR)/scripts/solc
 # Brownie writes under HOME, so it gets one inside its own environment.
 BROWNIE := HOME=$(CURDIR)/.venv-brownie $(CURDIR)/.venv-brownie/bin/brownie

@@ -51,16 +51,15 @@ class Reader:
         self.vocabulary = Vocabulary(columns, spec.missing, site)
         self.problems = Problems()
 
-    def blocks(self, data: sources.Data) -> Iterator[Block]:
+    def blocks(self, name: str, source: sources.Data) -> Iterator[Block]:
+        reading = Reading(name, self.vocabulary, self.site, self.problems)
         rows, reported = 0, time.monotonic()
-        for name, source in sources.named_sources(data):
-            reading = Reading(name, self.vocabulary, self.site, self.problems)
-            for table in sources.tables(source, reading):
-                yield self._clean(table, reading)
-                rows += len(table.rows)
-                if time.monotonic() - reported > _PROGRESS_SECONDS:
-                    log.info("Reading %s: %s rows so far", name, f"{rows:,}")
-                    reported = time.monotonic()
+        for table in sources.tables(source, reading):
+            yield self._clean(table, reading)
+            rows += len(table.rows)
+            if time.monotonic() - reported > _PROGRESS_SECONDS:
+                log.info("Reading %s: %s rows so far", name, f"{rows:,}")
+                reported = time.monotonic()
 
     def _clean(self, table: Table, reading: Reading) -> Block:
         vocabulary = self.vocabulary

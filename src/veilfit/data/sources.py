@@ -27,6 +27,10 @@ def is_path(source: Data) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def is_dask(source: Data) -> bool:
+    return hasattr(type(source), "to_delayed")
+
+
 def named_sources(data: Data) -> list[tuple[str, Data]]:
     sources = list(data) if isinstance(data, list | tuple) else [data]
     if not sources:

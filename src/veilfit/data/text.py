@@ -8,40 +8,44 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TextIO
+from typing import IO
 
 import charset_normalizer
 import numpy as np
 import polars as pl
 
+from veilfit.data.pipeline import ahead
+from veilfit.data.shape import has_empty_row, regular_rows
 from veilfit.data.table import HEAD_ROWS, Reading, Table
 from veilfit.errors import DataError
-from veilfit.stats.spec import ALWAYS_MISSING, level_key
+from veilfit.stats.spec import NUMERAL
 
 MAX_LINE = 1 << 20
 HEAD_LINES = 2 * HEAD_ROWS
-FIRST_BLOCK, BLOCK = 1 << 18, 1 << 22
+FIRST_BLOCK, BLOCK = 1 << 18, 6 << 20
 _ENCODING_SAMPLE = 1 << 18
 _SEPARATORS = ",;\t|"
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
-_QUOTED = re.compile(rb'"[^"\n]*"')
 
 
 def text_tables(path: Path, reading: Reading) -> Iterator[Table]:
-    with io.TextIOWrapper(_open(path), reading.site.encoding or _encoding(path), errors="replace") as stream:
+    with _open(path) as file:
+        sample = file.read(_ENCODING_SAMPLE)
+    encoding = reading.site.encoding or _encoding(sample, path)
+    with _open(path) as file:
+        # Most files are already what polars reads, and decoding them would add a tenth to the time.
+        is_ready = encoding == "utf_8" and b"\n" in sample and not re.search(b"\r[^\n]", sample)
         try:
-            yield from _Text(stream, reading).tables()
-        except csv.Error as error:
-            raise DataError(f"{path} cannot be read as a table ({error}). Save it again as CSV.") from None
+            yield from _Text(file if is_ready else _Recoded(file, encoding), reading).tables()
+        except (csv.Error, UnicodeError) as error:
+            raise DataError(f"{path} cannot be read as a table ({error}). Save it again as CSV in UTF-8.") from None
 
 
 def _open(path: Path) -> IO[bytes]:
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # type: ignore[return-value]
 
 
-def _encoding(path: Path) -> str:
-    with _open(path) as file:
-        head = file.read(_ENCODING_SAMPLE)
+def _encoding(head: bytes, path: Path) -> str:
     # The cut must not split a character.
     while len(head) > _ENCODING_SAMPLE // 2 and max(head[-2:]) >= 0x80:
         head = head[:-2]
@@ -51,10 +55,27 @@ def _encoding(path: Path) -> str:
     return "utf_8" if match.encoding == "ascii" else match.encoding
 
 
+class _Recoded:
+    """Text in any encoding, read as UTF-8."""
+
+    def __init__(self, file: IO[bytes], encoding: str) -> None:
+        self._text = io.TextIOWrapper(file, encoding, errors="replace")
+
+    def read(self, size: int) -> bytes:
+        return self._text.read(size).encode()
+
+    def readline(self, size: int) -> bytes:
+        return self._text.readline(size).encode()
+
+
+def _decoded(raw: bytes) -> str:
+    return raw.decode(errors="replace")
+
+
 class _Text:
-    def __init__(self, stream: TextIO, reading: Reading) -> None:
+    def __init__(self, stream: IO[bytes] | _Recoded, reading: Reading) -> None:
         self.stream, self.reading = stream, reading
-        lines = [self._line() for _ in range(HEAD_LINES)]
+        lines = [_decoded(self._line()) for _ in range(HEAD_LINES)]
         lines[0] = lines[0].removeprefix("\ufeff")
         heads = {each: list(csv.reader(lines, delimiter=each)) for each in _SEPARATORS}
         found = {each: reading.header_row(head[:HEAD_ROWS]) for each, head in heads.items()}
@@ -64,66 +85,70 @@ class _Text:
         records = csv.reader(lines, delimiter=self.separator)
         self.row = found[self.separator][1] + 1
         header = next(itertools.islice(records, self.row - 1, None))
-        self.pending = "".join(lines[records.line_num :])
+        self.pending = "".join(lines[records.line_num :]).encode()
         self.positions = reading.positions(header)
         # Some programs end the header, or every other row, with one more separator.
         named = max((i + 1 for i, cell in enumerate(header) if cell.strip()), default=0)
         widths = Counter(len(row) for row in records if len(row) >= named and any(row) and not any(row[len(header) :]))
         self.width = widths.most_common(1)[0][0] if widths else len(header)
         self.last: tuple[list[str], int] = ([], 0)
+        self.has_gap_codes = False
 
     def tables(self) -> Iterator[Table]:
-        # The first block is read as text, to learn the decimal mark from it.
-        size = FIRST_BLOCK
-        while self.positions and (text := self._block(size)):
-            table = self._regular(text, is_first=size == FIRST_BLOCK) or self._irregular(text)
-            size = BLOCK
-            if table:
+        if not self.positions:
+            return
+        first = self._block(FIRST_BLOCK)
+        rest = ahead(self._regular, iter(lambda: self._block(BLOCK), b""))
+        # The first block is read as text, and the decimal mark learnt from it, before any other is begun.
+        for raw, frame in itertools.chain([(first, self._regular(first, as_text=True))] if first else [], rest):
+            if frame is not None:
+                self.row += frame.height
+                last_line = _decoded(raw[raw.rfind(b"\n", 0, -1) + 1 :])
+                self.last = next(csv.reader([last_line], delimiter=self.separator)), self.row
+                yield Table(frame, np.arange(self.row - frame.height + 1, self.row + 1))
+            elif table := self._irregular(raw, (following for following, _ in rest)):
                 yield table
         self.reading.check_last_row(*self.last, self.positions)
 
-    def _line(self) -> str:
+    def _line(self) -> bytes:
         line = self.stream.readline(MAX_LINE)
-        if len(line) == MAX_LINE:
-            raise DataError(f"{self.reading.source} has a line of over {MAX_LINE:,} characters. Check that it is CSV.")
+        if len(line) >= MAX_LINE:
+            raise DataError(f"{self.reading.source} has a line of over {MAX_LINE:,} bytes. Check that it is CSV.")
         return line
 
-    def _block(self, size: int) -> str:
-        text, self.pending = "".join([self.pending, self.stream.read(size), self._line()]), ""
-        return text + "\n" if text and not text.endswith("\n") else text
+    def _block(self, size: int) -> bytes:
+        raw, self.pending = b"".join([self.pending, self.stream.read(size), self._line()]), b""
+        return raw + b"\n" if raw and not raw.endswith(b"\n") else raw
 
-    def _regular(self, text: str, is_first: bool) -> Table | None:
+    def _regular(self, raw: bytes, as_text: bool = False) -> pl.DataFrame | None:
         """None unless every line is one row, of the right width and not empty."""
-        raw, separator = text.encode(), self.separator.encode()
-        marks = raw.translate(None, bytes(set(range(256)) - set(separator + b'"\n')))
-        if b'"' in marks:
-            marks = _QUOTED.sub(b"", marks.replace(b'""', b""))
-        line = separator * (self.width - 1) + b"\n"
-        count = len(marks) // len(line)
-        if marks != line * count:
+        if not (count := regular_rows(raw, self.separator, self.width)):
             return None
-        frame = None if is_first else self._parse(raw, as_numbers=True)
+        frame = None if as_text else self._numbers(raw)
         if frame is None:
-            frame = self._parse(raw, as_numbers=False)
-        if frame is None or frame.height != count or _has_empty_row(frame, raw, separator):
+            frame = self._parse(raw, [], [])
+        if frame is None or frame.height != count:
             return None
-        self.row += count
-        self.last = (
-            next(csv.reader([text[text.rfind("\n", 0, -1) + 1 :]], delimiter=self.separator)),
-            self.row,
-        )
-        return Table(frame, np.arange(self.row - count + 1, self.row + 1))
+        first = frame.to_series()
+        has_gap = first.null_count() or (first.dtype == pl.String and (first.str.strip_chars() == "").any())
+        return None if has_gap and has_empty_row(raw, self.separator) else frame
 
-    def _parse(self, raw: bytes, as_numbers: bool) -> pl.DataFrame | None:
+    def _numbers(self, raw: bytes) -> pl.DataFrame | None:
         mark, vocabulary = self.reading.style.mark, self.reading.vocabulary
-        schema: dict[str, type[pl.DataType]] = {str(i): pl.String for i in range(self.width)}
-        nulls = None
         # polars would take `1.234` for a decimal under either mark.
-        is_safe = mark == "." or (b"." not in raw and (mark == "," or b"," not in raw))
-        if as_numbers and vocabulary and is_safe:
-            levels = {key for each in vocabulary.levels.values() for key in each}
-            nulls = [code for code in ALWAYS_MISSING if code and level_key(code) not in levels and code.encode() in raw]
-            schema |= {str(at): pl.Float64 for name, at in self.positions.items() if not vocabulary.levels[name]}
+        if not vocabulary or (mark != "." and (b"." in raw or (mark is None and b"," in raw))):
+            return None
+        numeric = [at for name, at in self.positions.items() if not vocabulary.levels[name]]
+        # Looking for codes slows polars, so it starts only once a block has needed it.
+        if not self.has_gap_codes and (frame := self._parse(raw, numeric, [], mark)) is not None:
+            return frame
+        self.has_gap_codes = True
+        codes = set.intersection(*vocabulary.missing.values())
+        spellings = {each for code in codes for each in (code, code.upper()) if code and not NUMERAL.fullmatch(code)}
+        return self._parse(raw, numeric, sorted(spellings), mark)
+
+    def _parse(self, raw: bytes, numeric: list[int], nulls: list[str], mark: str | None = None) -> pl.DataFrame | None:
+        schema = {str(at): pl.Float64 if at in numeric else pl.String for at in range(self.width)}
         try:
             frame = pl.read_csv(
                 raw,
@@ -138,12 +163,19 @@ class _Text:
             return None
         return pl.DataFrame({name: frame[str(at)] for name, at in self.positions.items()})
 
-    def _irregular(self, text: str) -> Table | None:
-        lines = io.StringIO(text).readlines()
-        # A quoted cell may run on past the block's end.
-        records = csv.reader(itertools.chain(lines, iter(self._line, "")), delimiter=self.separator)
+    def _irregular(self, raw: bytes, following: Iterator[bytes]) -> Table | None:
+        lines: list[str] = []
+
+        def all_lines() -> Iterator[str]:
+            # A quoted cell may run on past the block's end, and then the next block is read here too.
+            for block in itertools.chain([raw], following):
+                start = len(lines)
+                lines.extend(io.StringIO(_decoded(block), newline=None))
+                yield from lines[start:]
+
+        records = csv.reader(all_lines(), delimiter=self.separator)
         kept, rows, ragged, swallowing = [], [], [], []
-        while records.line_num < len(lines):
+        while not lines or records.line_num < len(lines):
             cells = next(records)
             self.row += 1
             if not "".join(cells).strip():
@@ -174,10 +206,3 @@ class _Text:
             for line in lines
             for part in line.split(self.separator)
         )
-
-
-def _has_empty_row(frame: pl.DataFrame, raw: bytes, separator: bytes) -> bool:
-    first = frame.to_series()
-    could_be = first.null_count() or (first.dtype == pl.String and (first.str.strip_chars() == "").any())
-    blank = b'[ "\t' + re.escape(separator) + b"]*\n"
-    return bool(could_be and (re.match(blank, raw) or re.search(b"\n" + blank, raw)))

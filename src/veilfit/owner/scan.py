@@ -9,8 +9,10 @@ from fractions import Fraction
 
 import numpy as np
 from flint import fmpq_mat
+from threadpoolctl import threadpool_limits
 
 from veilfit.data import sources
+from veilfit.data.pipeline import ahead
 from veilfit.data.problems import Problems
 from veilfit.data.reader import Block, Reader
 from veilfit.data.site import Site
@@ -112,13 +114,35 @@ class Scan:
 
 def scan(moments: Moments, data: sources.Data, site: Site) -> Scan:
     reader = Reader(moments.spec, site)
-    return _scan_blocks(Scan(moments, reader.problems), reader.blocks(data))
+    result = Scan(moments, reader.problems)
+    for name, source in sources.named_sources(data):
+        if not sources.is_dask(source):
+            _add_blocks(result, reader.blocks(name, source))
+            continue
+        from dask import delayed
 
-
-def _scan_blocks(result: Scan, blocks: Iterable[Block]) -> Scan:
-    for block in blocks:
-        result.add(len(block.rows), block.missing, _tally(result.moments, block))
+        parts = (
+            delayed(_scan_partition)(moments.spec, site, f"{name}, partition {i}", part)
+            for i, part in enumerate(source.to_delayed())
+        )
+        for part in delayed(list)(list(parts)).compute():
+            result.problems.merge(part.problems)
+            result.add(part.rows_read, part.missing, part.tally)
     return result
+
+
+def _scan_partition(spec: Spec, site: Site, name: str, partition: sources.Data) -> Scan:
+    reader = Reader(spec, site)
+    result = Scan(Moments(spec), reader.problems)
+    _add_blocks(result, reader.blocks(name, partition))
+    return result
+
+
+def _add_blocks(result: Scan, blocks: Iterable[Block]) -> None:
+    # Blocks are summed side by side, so BLAS's own threads would only spin.
+    with threadpool_limits(1, "blas"):
+        for block, tally in ahead(functools.partial(_tally, result.moments), blocks):
+            result.add(len(block.rows), block.missing, tally)
 
 
 def _tally(moments: Moments, block: Block) -> Tally | None:

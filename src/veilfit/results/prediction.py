@@ -22,7 +22,7 @@ def predictions(fit: Fit, data: sources.Data, alpha: float, site: Site | files.P
         Reader(fit.spec.model_copy(update={"columns": columns}), Site.load(site), [model], names),
         [],
     )
-    for block in reader.blocks(data):
+    for block in (block for source in sources.named_sources(data) for block in reader.blocks(*source)):
         if not reader.problems:
             found = pl.DataFrame(fit.predict_values(block.values, alpha))
             known = found.select(pl.when(pl.Series(block.complete)).then(pl.all()))

@@ -1,5 +1,6 @@
 """Linear algebra on exact Gram matrices, in ball arithmetic that settles every decision it makes."""
 
+import copyreg
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -139,3 +140,7 @@ def _sweep(source: arb_mat, k: int) -> arb_mat:
         result[k, j] = result[j, k] = scaled[0, j]
     result[k, k] = -1 / source[k, k]
     return result
+
+
+# flint's matrices do not pickle, and Dask's workers send theirs back.
+copyreg.pickle(fmpq_mat, lambda source: (matrix, ([[*map(fraction, row)] for row in source.tolist()],)))

@@ -158,9 +158,11 @@ def atom_values(atom: Atom, values: Values) -> Floats:
 def evaluate(combinations: Iterable[Combination], values: Values) -> Floats:
     """The combinations in float64, one to a row of the result."""
     combinations = list(combinations)
-    result = np.zeros((len(combinations), len(next(iter(values.values())))))
+    result = np.empty((len(combinations), len(next(iter(values.values())))))
     for target, combination in zip(result, combinations, strict=True):
+        addends = []
         for monomial, weight in combination.items():
             parts = [atom_values(atom, values) for atom, power in monomial for _ in range(power)]
-            target += parts[0] if len(parts) == weight == 1 else math.prod(parts, start=weight)
+            addends.append(parts[0] if len(parts) == weight == 1 else math.prod(parts, start=weight))
+        target[:] = addends[0] if len(addends) == 1 else sum(addends)
     return result

@@ -18,8 +18,9 @@ from veilfit.stats.design import Atom, Floats, Mask, Monomial, Values, atom_valu
 
 _DIGITS = 6
 _BASE = 10.0**_DIGITS
-# Limbs are at most about BASE / 2 in size, and 32,768 · (BASE / 2)² < 2^53.
-_EXACT_ROWS = 32_768
+# Limbs are at most about BASE / 2 in size, so float64 is exact up to 36,000 rows. Fewer stay in the cache.
+_PART_ROWS = 4096
+_MOST_ROWS = 2**25
 # Far below the finest slot; it bounds the number of limbs.
 _SMALLEST = 1e-64
 _LOWEST_POWER, _HIGHEST_POWER = -300, 300
@@ -51,7 +52,8 @@ def to_decimals(values: Floats) -> Decimals:
         # A few values rule out most guesses before the whole column is tried.
         if has_more_decimals(misfits[:32], places).any():
             continue
-        whole = np.rint(values * scale)
+        whole = values * scale
+        np.rint(whole, out=whole)
         misfits = values[whole / scale != values]
         if not len(misfits):
             return _carried([whole], -places)
@@ -71,21 +73,18 @@ def has_more_decimals(values: Floats, places: int) -> Mask:
 def gram(columns: Sequence[Decimals]) -> fmpq_mat:
     """The sum over rows of every product of two columns."""
     limbs = [limb for column in columns for limb in column.limbs]
-    total = fmpz_mat(len(limbs), len(limbs))
-    rows = len(limbs[0])
-    # int64 holds 1,024 exact float64 sums.
-    for first in range(0, rows, 1000 * _EXACT_ROWS):
-        products = np.zeros((len(limbs), len(limbs)), np.int64)
-        for start in range(first, min(rows, first + 1000 * _EXACT_ROWS), _EXACT_ROWS):
-            part = np.stack([limb[start : start + _EXACT_ROWS] for limb in limbs])
-            products += (part @ part.T).astype(np.int64)
-        total += fmpz_mat(products.tolist())
+    products, rows = np.zeros((len(limbs), len(limbs)), np.int64), len(limbs[0])
+    if rows > _MOST_ROWS:
+        raise ValueError("too many rows for int64; sum them in blocks")
+    for start in range(0, rows, _PART_ROWS):
+        part = np.array([limb[start : start + _PART_ROWS] for limb in limbs])
+        products += (part @ part.T).astype(np.int64)
 
     weights = fmpq_mat(len(limbs), len(columns))
     places = [(j, k) for j, column in enumerate(columns) for k in range(len(column.limbs))]
     for limb, (j, k) in enumerate(places):
         weights[limb, j] = fmpq(10) ** (columns[j].exponent + _DIGITS * k)
-    return weights.transpose() * total * weights
+    return weights.transpose() * fmpz_mat(products.tolist()) * weights
 
 
 def monomial_gram(monomials: Sequence[Monomial], values: Values) -> fmpq_mat:
@@ -113,7 +112,8 @@ def _carried(limbs: list[Floats], exponent: int) -> Decimals:
     while position < len(limbs):
         limb = limbs[position]
         if max(limb.max(initial=0), -limb.min(initial=0)) > _BASE / 2 + 1:
-            carry = np.rint(limb * (1 / _BASE))
+            carry = limb * (1 / _BASE)
+            np.rint(carry, out=carry)
             limb -= carry * _BASE
             if position + 1 < len(limbs):
                 limbs[position + 1] += carry
