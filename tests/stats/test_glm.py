@@ -180,3 +180,14 @@ def test_a_site_with_no_events_adds_nothing_under_site_effects(fit):
     sites[3]["died"] = 0
     ours = fit(described("died ~ age", "binomial", site_effects=True), sites)["main"]
     assert_same_terms(ours, pooled_fit("died ~ age + C(site)", sites[:3], "binomial"), rel=1e-6)
+
+
+def test_scale_and_conditioning_cost_no_accuracy(fit):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"t": rng.integers(-10, 10, 600), "z": rng.normal(size=600)})
+    frame["y"] = rng.binomial(1, 1 / (1 + np.exp(-(frame.z + frame.t**3 / 1000))))
+    awkward = frame.assign(t=frame.t + 2000, z=frame.z * 1e-9)
+    ours = fit(described("y ~ z + t + I(t^2) + I(t^3)", "binomial"), split(awkward))["main"].tidy()
+    reference = pooled_fit("y ~ z + t + I(t^2) + I(t^3)", [frame], "binomial")
+    found = ours.loc[["z", "I(t^3)"], ["estimate", "std_error"]].T * [1e-9, 1]
+    np.testing.assert_allclose(found, [reference.params.iloc[[1, 4]], reference.bse.iloc[[1, 4]]], rtol=1e-6)

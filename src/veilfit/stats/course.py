@@ -3,6 +3,7 @@
 Every party runs this on the same totals, so nobody chooses the coefficients that owners compute at.
 """
 
+from collections.abc import Hashable
 from fractions import Fraction
 from functools import cached_property
 from typing import Literal
@@ -44,8 +45,9 @@ class Plan:
         self.stages = stages[not spec.screen : 3 if self.iterated else 2]
         self.rounds = MAX_ROUNDS if baselines else len(self.stages)
         self.first_steps = {
-            index: Step("start") for index, each in enumerate(self.iterated) if each.model.family != "gaussian"
+            index: Step("start") for index, each in enumerate(self.iterated) if each.model.family == "poisson"
         }
+        """Only a Poisson model needs sums of its own to start from."""
 
     def stage(self, round_number: int) -> Stage:
         return self.stages[min(round_number, len(self.stages)) - 1]
@@ -55,10 +57,9 @@ class Plan:
         steps: Layout = {}
         moments = dict(self.moments.layout)
         for index, design in enumerate(self.iterated):
-            block: Layout = {("model", index, key): slot for key, slot in step_layout(design).items()}
-            steps |= block
+            steps |= {("model", index, key): slot for key, slot in step_layout(design).items()}
             if index in self.first_steps:
-                moments |= block
+                moments |= {("model", index, key): slot for key, slot in step_layout(design, is_start=True).items()}
         return {
             "screen": screen_layout(self.spec) if self.spec.screen else {},
             "moments": moments,
@@ -116,10 +117,10 @@ class Course:
         return list(dict.fromkeys(term for search in moving for term in search.unsettled))
 
     def advance(self, totals: Sums) -> None:
-        blocks = [
-            {key: totals.get(("model", index, key), Fraction(0)) for key in step_layout(design)}
-            for index, design in enumerate(self.plan.iterated)
-        ]
+        blocks: list[dict[Hashable, Fraction]] = [{} for _ in self.plan.iterated]
+        for key, total in totals.items():
+            if isinstance(key, tuple) and key[:1] == ("model",):
+                blocks[key[1]][key[2]] = total
         if self.stage == "screen":
             self.screened = {cell: int(count) for cell, count in totals.items() if isinstance(cell, Cell)}
             self.is_over = self.stop_reason is not None

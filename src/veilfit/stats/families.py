@@ -24,10 +24,6 @@ def mean(family: Family, eta: Floats) -> Floats:
     return np.exp(eta) if family == "poisson" else eta
 
 
-def starting_predictor(family: Family, y: Floats) -> Floats:
-    return np.log((y + 0.5) / (1.5 - y)) if family == "binomial" else np.log(y + 0.1)
-
-
 def fitted(family: Family, y: Floats, eta: Floats) -> Fitted:
     if family == "binomial":
         sign = 2 * y - 1
@@ -40,9 +36,7 @@ def fitted(family: Family, y: Floats, eta: Floats) -> Fitted:
     return Fitted(y - eta, np.zeros_like(y), float(((y - eta) ** 2).sum()))
 
 
-def saturated_log_likelihood(family: Family, y: Floats) -> float:
-    if family != "poisson":
-        return 0.0
+def saturated_poisson_log_likelihood(y: Floats) -> float:
     from scipy import special
 
     return float((special.xlogy(y, y) - y - special.gammaln(y + 1)).sum())

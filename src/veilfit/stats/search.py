@@ -7,12 +7,12 @@ from fractions import Fraction
 import numpy as np
 
 from veilfit.stats import algebra
-from veilfit.stats.design import Design
+from veilfit.stats.design import ONE, Design
 from veilfit.stats.estimate import Estimate, Status, chi2_tail, criteria
 from veilfit.stats.linear import fit_linear, least_squares, spans_constant
 from veilfit.stats.moments import Pooled, impossible_totals
 from veilfit.stats.slots import Sums, rounding_error
-from veilfit.stats.weighted import Step, information
+from veilfit.stats.weighted import SCALED_DECIMALS, Step, information, rescaled
 
 SIGNIFICANT_BITS = 128
 # Standard errors come from the weights before the last step, so that step must barely move them.
@@ -22,6 +22,12 @@ _SETTLED_GAIN = Fraction(1, 10**8)
 _DEVIANCE_SLACK = Fraction(1, 10**6)
 # Below 2·log 2, every row lies on its own side of the boundary.
 _PERFECT_DEVIANCE = Fraction(138, 100)
+# log 3 + 4/3: an event's working response at μ = ¾.
+_WORKING_RESPONSE = Fraction("2.431945622001443")
+
+
+def _near_inverse_root(square: Fraction) -> Fraction:
+    return Fraction(2) ** ((square.denominator.bit_length() - square.numerator.bit_length()) // 2)
 
 
 def rounded(value: Fraction) -> Fraction:
@@ -40,14 +46,19 @@ class Search:
         self.coefficients = [Fraction(0)] * len(design.columns)
         self.unsettled: tuple[str, ...] = ()
         self._gram = pooled.gram(design.columns)
+        self._scales = tuple(_near_inverse_root(algebra.fraction(self._gram[j, j])) for j in range(len(design.columns)))
         self._start = start
         self._accepted: Sums | None = None
         self._meat: Sums | None = None
         if design.model.family == "gaussian":
             self.coefficients = least_squares(pooled, design).coefficients
             self._converge()
-        elif (first := self._newton_step(start)) is not None:
-            self._ask(first)
+        elif design.model.family == "binomial":
+            self._ask(self._binomial_start())
+        else:
+            self._check(start)
+            if (first := self._newton_step(start)) is not None:
+                self._ask(first)
 
     @property
     def deviance(self) -> float:
@@ -57,8 +68,9 @@ class Search:
         step, self.step = self.step, None
         if step is None:
             return
+        self._check(sums)
+        sums = rescaled(sums, [1 / scale for scale in self._scales])
         if step.kind == "robust":
-            self._check(sums)
             self._meat = sums
             return
 
@@ -74,6 +86,15 @@ class Search:
                 return
         if may_continue:
             self._ask(proposal)
+
+    def _binomial_start(self) -> list[Fraction]:
+        """At μ = (y + ½) / 2 all weights are equal, so the first step is least squares on sums already sent."""
+        design = self.design
+        gram = self.pooled.gram([*design.columns, design.outcome, {ONE: 1}, design.offset])
+        rows = [[*map(algebra.fraction, row[-3:])] for row in gram.tolist()[:-3]]
+        return algebra.solve(
+            self._gram, [_WORKING_RESPONSE * (2 * y - one) - offset for y, one, offset in rows], self.kept
+        )
 
     def _has_ended(self, sums: Sums, change: list[Fraction], proposal: list[Fraction]) -> bool:
         # The fall in deviance that the step promises, and the sum of squares by which it moves η.
@@ -97,7 +118,6 @@ class Search:
 
     def _newton_step(self, sums: Sums) -> list[Fraction] | None:
         """None where the weights have left a term without information."""
-        self._check(sums)
         matrix = information(self.design, sums)
         if lost := set(self.kept) - set(algebra.orthonormalise(matrix, among=self.kept).kept):
             self.status, self.unsettled = "separated", tuple(self.design.labels[j] for j in sorted(lost))
@@ -105,16 +125,17 @@ class Search:
         return algebra.solve(matrix, [sums["score", j] for j in range(len(self.design.columns))], self.kept)
 
     def _check(self, sums: Sums) -> None:
-        if not algebra.is_positive_semidefinite(information(self.design, sums), rounding_error(self.pooled.owners)):
+        error = rounding_error(self.pooled.owners, SCALED_DECIMALS)
+        if not algebra.is_positive_semidefinite(information(self.design, sums), error):
             raise impossible_totals()
 
     def _converge(self) -> None:
         self.status = "converged"
         if self.pooled.moments.spec.robust and not self.is_baseline:
-            self.step = Step("robust", tuple(map(rounded, self.coefficients)))
+            self.step = Step("robust", tuple(map(rounded, self.coefficients)), self._scales)
 
     def _ask(self, coefficients: list[Fraction]) -> None:
-        self.step = Step("newton", tuple(map(rounded, coefficients)))
+        self.step = Step("newton", tuple(map(rounded, coefficients)), self._scales)
 
     def estimate(self, baseline: "Search | None") -> Estimate:
         pooled, design = self.pooled, self.design

@@ -108,6 +108,6 @@ def from_units(layout: Layout, units: list[int]) -> Sums:
     return {key: Fraction(unit, 10**slot.decimals) for (key, slot), unit in zip(layout.items(), units, strict=True)}
 
 
-def rounding_error(owners: int) -> Fraction:
-    """The most by which a pooled sum can be off. Coarser slots are exact."""
-    return Fraction(owners, 10**FINEST_DECIMALS)
+def rounding_error(owners: int, decimals: int = FINEST_DECIMALS) -> Fraction:
+    """The most by which a pooled sum can be off."""
+    return Fraction(owners, 10**decimals)

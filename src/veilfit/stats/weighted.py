@@ -12,14 +12,18 @@ from flint import fmpq_mat
 
 from veilfit.stats import algebra, exact, families, leverage
 from veilfit.stats.design import ONE, Design, Floats, Values, evaluate
-from veilfit.stats.slots import Layout, Sums, wide_slot
+from veilfit.stats.slots import Layout, Slot, Sums, wide_slot
 
 _SCALARS = {
     "gaussian": (),
     "binomial": ("deviance", "brier", "concordant", "pairs"),
-    "poisson": ("deviance", "saturated"),
+    "poisson": ("deviance",),
 }
 _BLOCK_ROWS = 65_536
+# Aliasing keeps pivots down to 10⁻²⁸ of a squared norm, and these leave them eight digits.
+SCALED_DECIMALS = 36
+# Weights and squared residuals are at most 1 for a binomial, and about 10³⁰ for the largest counts.
+_SCALED_BOUNDS = {"binomial": 10**9, "poisson": 10**34}
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Step:
 
     kind: Literal["start", "newton", "robust"]
     coefficients: tuple[Fraction, ...] = ()
+    scales: tuple[Fraction, ...] = ()
+    """What to multiply each column by, to bring its pooled norm near one."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +44,32 @@ class SiteStep:
     exposed_row: int = 0
 
 
-def step_layout(design: Design) -> Layout:
+def step_layout(design: Design, is_start: bool = False) -> Layout:
+    """After the first round the columns' pooled norms are known, and scaling by them halves the slots."""
+    family, outcome = design.model.family, design.model.outcome.column
     names = [sorted({atom.column for monomial in column for atom, _ in monomial}) for column in design.columns]
-    layout: Layout = {(i, j): wide_slot(*dict.fromkeys(names[i] + names[j])) for i, j in _pairs(design)}
-    outcome = design.model.outcome.column
-    if design.model.family != "gaussian":
-        layout |= {("score", j): wide_slot(*each, outcome) for j, each in enumerate(names)}
-    return layout | dict.fromkeys(_SCALARS[design.model.family], wide_slot(outcome))
+
+    def slot(*columns: str) -> Slot:
+        distinct = tuple(dict.fromkeys(columns))
+        if is_start or family == "gaussian":
+            return wide_slot(*distinct)
+        return Slot(distinct, SCALED_DECIMALS, _SCALED_BOUNDS[family] * 10**SCALED_DECIMALS)
+
+    layout: Layout = {(i, j): slot(*names[i], *names[j]) for i, j in _pairs(design)}
+    if family != "gaussian":
+        layout |= {("score", j): slot(*each, outcome) for j, each in enumerate(names)}
+    scalars = ("saturated",) if is_start else _SCALARS[family]
+    return layout | dict.fromkeys(scalars, Slot((outcome,), 20, 10**60))
+
+
+def rescaled(sums: Sums, scales: Sequence[Fraction]) -> Sums:
+    """The sums that columns multiplied by these scales would give."""
+
+    def factor(key: Hashable) -> Fraction:
+        columns = [each for each in key if isinstance(each, int)] if isinstance(key, tuple) and scales else []
+        return math.prod((scales[j] for j in columns), start=Fraction(1))
+
+    return {key: value * factor(key) for key, value in sums.items()}
 
 
 def information(design: Design, sums: Sums) -> fmpq_mat:
@@ -63,7 +88,7 @@ def site_step(design: Design, step: Step, values: Values, site_effects: bool, wa
         return SiteStep({})
 
     if step.kind == "start":
-        eta = families.starting_predictor(family, y)
+        eta = np.log(y + 0.1)
     else:
         # Column by column, so that equal rows tie exactly, which BLAS does not promise.
         eta = sum((float(b) * column for b, column in zip(step.coefficients, x[1:], strict=True)), offset)
@@ -76,7 +101,7 @@ def site_step(design: Design, step: Step, values: Values, site_effects: bool, wa
 
     if step.kind == "robust":
         gram, exposure, row = _weighted_gram(x, fit.residuals, watched)
-        return SiteStep(_matrix_sums(design, gram, 1.0), exposure, row)
+        return SiteStep(rescaled(_matrix_sums(design, gram, 1.0), step.scales), exposure, row)
 
     # Weights are scaled to a peak of one, so that underflow cannot hide an isolated row.
     gram, exposure, row = _weighted_gram(x, np.sqrt(relative), watched)
@@ -84,7 +109,7 @@ def site_step(design: Design, step: Step, values: Values, site_effects: bool, wa
     pull = fit.residuals + (np.exp(fit.log_weights) * (eta - offset) if step.kind == "start" else 0)
     sums |= {("score", j): Fraction(float(score)) for j, score in enumerate(x[1:] @ pull)}
     if step.kind == "start":
-        sums["saturated"] = Fraction(families.saturated_log_likelihood(family, y))
+        sums["saturated"] = Fraction(families.saturated_poisson_log_likelihood(y))
         return SiteStep(sums, exposure, row)
 
     sums["deviance"] = Fraction(fit.deviance)
@@ -94,7 +119,7 @@ def site_step(design: Design, step: Step, values: Values, site_effects: bool, wa
         sums["pairs"] = Fraction(int(y.sum()) * int(len(y) - y.sum()))
         # The score reveals Σμx, which can rest on one row even where the weights μ(1 − μ) do not.
         exposure, row = max((exposure, row), _largest_share(eta), _largest_share(-eta))
-    return SiteStep(sums, exposure, row)
+    return SiteStep(rescaled(sums, step.scales), exposure, row)
 
 
 def _pairs(design: Design) -> list[tuple[int, int]]:
