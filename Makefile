@@ -27,6 +27,10 @@ pytest: .venv/.dev node_modules/.ready
 faults: .venv/.dev node_modules/.ready
 	FAULT_RUNS=$(or $(RUNS),240) pytest -q -n auto tests/network/test_seeded_faults.py
 
+bench: .venv/.dev node_modules/.ready
+	$(BIN)/uv pip install --quiet --python .venv --group bench
+	PYTHONPATH=tests:scripts python benchmarks/run.py $(ONLY)
+
 # The package is tested here too, since Brownie pins an older web3 than the one in .venv.
 brownie: .venv-brownie/.ready node_modules/.ready
 	$(BROWNIE) compile

@@ -1,0 +1,71 @@
+"""Runs the benchmarks and rewrites their sections of docs/performance.md: run.py [NAME ...]"""
+
+import logging
+import os
+import platform
+import re
+import sys
+import textwrap
+from importlib import metadata
+from pathlib import Path
+
+import accuracy
+import gas
+import owner
+import scaling
+from build_artifact import ROOT
+
+PAGE = ROOT / "docs" / "performance.md"
+SECTIONS = [
+    gas.gas,
+    gas.waiting,
+    owner.encrypting,
+    owner.reading,
+    accuracy.nist,
+    accuracy.logistic,
+    gas.paper_tables,
+    scaling.scaling,
+    owner.inputs,
+    scaling.commands,
+]
+
+
+def wrapped(blocks):
+    return "\n\n".join(each if each[0] in "|!" else textwrap.fill(each, 120, break_on_hyphens=False) for each in blocks)
+
+
+def introduction():
+    info = Path("/proc/cpuinfo")
+    model = re.search("model name.*: (.*)", info.read_text()) if info.exists() else None
+    versions = ", ".join(
+        f"{name} {metadata.version(name)}" for name in ("polars", "pandas", "statsmodels", "phe")
+    )
+    return "# Performance\n\n" + wrapped(
+        [
+            "`make bench` writes this page, running each peer beside veilfit; `make bench ONLY=gas` rewrites one "
+            f"section. Measured on {os.cpu_count()} cores of {model[1] if model else platform.machine()}, with Python "
+            f"{platform.python_version()}, {versions}. Times are wall-clock medians unless a section says otherwise. "
+            '"The paper" is Mutlu, Kurt Peker and Selçuk (2023), '
+            '*Blockchain-based Privacy Preserving Linear Regression*.'
+        ]
+    )
+
+
+def main(names):
+    logging.getLogger("veilfit").setLevel(logging.ERROR)
+    if unknown := set(names) - {each.__name__ for each in SECTIONS}:
+        raise SystemExit(f"No section {unknown}. They are {', '.join(each.__name__ for each in SECTIONS)}.")
+    written = dict(re.findall(r"^## (.*)\n\n((?s:.*?))\n*(?=^## |\Z)", PAGE.read_text() if PAGE.exists() else "", re.M))
+    for section in (each for each in SECTIONS if not names or each.__name__ in names):
+        try:
+            written[section.__doc__] = wrapped(section())
+        except FileNotFoundError as error:
+            print(f"Skipped {section.__name__}: {error}", file=sys.stderr)
+            continue
+        print(f"## {section.__doc__}\n\n{written[section.__doc__]}\n", flush=True)
+        parts = [f"## {each.__doc__}\n\n{written[each.__doc__]}" for each in SECTIONS if each.__doc__ in written]
+        PAGE.write_text("\n\n".join([introduction(), *parts]) + "\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
