@@ -11,6 +11,7 @@ from pathlib import Path
 
 import accuracy
 import gas
+import outsourcing
 import owner
 import scaling
 from build_artifact import ROOT
@@ -27,6 +28,8 @@ SECTIONS = [
     scaling.scaling,
     owner.inputs,
     scaling.commands,
+    outsourcing.outsourcing,
+    outsourcing.masking,
 ]
 
 
@@ -37,16 +40,14 @@ def wrapped(blocks):
 def introduction():
     info = Path("/proc/cpuinfo")
     model = re.search("model name.*: (.*)", info.read_text()) if info.exists() else None
-    versions = ", ".join(
-        f"{name} {metadata.version(name)}" for name in ("polars", "pandas", "statsmodels", "phe")
-    )
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("polars", "pandas", "statsmodels", "phe"))
     return "# Performance\n\n" + wrapped(
         [
             "`make bench` writes this page, running each peer beside veilfit; `make bench ONLY=gas` rewrites one "
             f"section. Measured on {os.cpu_count()} cores of {model[1] if model else platform.machine()}, with Python "
             f"{platform.python_version()}, {versions}. Times are wall-clock medians unless a section says otherwise. "
             '"The paper" is Mutlu, Kurt Peker and Selçuk (2023), '
-            '*Blockchain-based Privacy Preserving Linear Regression*.'
+            "*Blockchain-based Privacy Preserving Linear Regression*."
         ]
     )
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from veilfit.owner.policy import Policy as Policy
     from veilfit.owner.review import Review as Review
     from veilfit.owner.review import check as check
+    from veilfit.owner.scan import site_sums as site_sums
     from veilfit.owner.sending import decline as decline
     from veilfit.owner.sending import submit as submit
     from veilfit.party.home import Home as Home
@@ -62,6 +63,7 @@ _MODULES = {
     "owner.ledger": ["history"],
     "owner.policy": ["Policy"],
     "owner.review": ["Review", "check"],
+    "owner.scan": ["site_sums"],
     "owner.sending": ["decline", "submit"],
     "party.home": ["Home"],
     "party.relay": ["export_round", "relay"],

@@ -49,7 +49,7 @@ def rehearse(
     What the default policy would refuse is listed in `warnings`. `absent` adds owners who never
     submit to a study with a quorum.
     """
-    described, site = StudyFile.load(study), Site.load(site)
+    described, site = StudyFile.load(study).for_chain(), Site.load(site)
     quorum = described.settings.quorum or 0
     if not isinstance(data, list | tuple) or len(data) < max(MIN_OWNERS, quorum):
         raise StudyError(f"A rehearsal needs at least {max(MIN_OWNERS, quorum)} files or frames, one for each owner.")

@@ -162,3 +162,12 @@ def test_the_demo_runs_when_installed_elsewhere(sh, tmp_path, source):
     assert all(each in done.stdout for each in (f"{slope:.6g}", "Gas:", "Who could see what"))
     assert "warning" not in done.stderr
     assert (tmp_path / "veilfit-demo.html").exists()
+
+
+def test_outsourcing_in_three_commands(sh, tmp_path):
+    (tmp_path / "rows.csv").write_text(pd.concat(map(pd.read_csv, DATA)).to_csv())
+    sh(f"veilfit outsource prepare {PAPER} rows.csv -o job --home client")
+    assert "no answer yet" in sh("veilfit outsource finish job --home client", status=1).stderr
+    sh("veilfit outsource solve job --home worker")
+    assert estimates(sh("veilfit outsource finish job --json --home client")) == pytest.approx(LINE)
+    assert not (tmp_path / "worker").exists()

@@ -1,6 +1,7 @@
 """Each way of saving a file gives the clean file's sums, or a message that names the cause."""
 
 import gzip
+from fractions import Fraction
 
 import numpy as np
 import openpyxl
@@ -285,3 +286,15 @@ def test_the_four_heart_hospitals_as_they_are(world, make_world):
 
     swiss = world.check(world.draw_up(described("thalach ~ chol")), paths[2], index=2, dataset="other")
     assert [each.waiver for each in swiss.refusals] == ["constant:chol"]
+
+
+@pytest.mark.usefixtures("_blocks")
+def test_the_sums_alone_are_exact_and_the_same_as_checks(read, studies, tmp_path):
+    checked = read(CLEAN).sums()
+    sums = veilfit.site_sums(studies[1], tmp_path / "data.csv")
+    assert {name: float(value) for name, value in sums.items()} == checked
+    assert sums["sum of x:y"] == sum(
+        Fraction(str(x)) * Fraction(str(y)) for x, y in FRAME[["x", "y"]].dropna().to_numpy()
+    )
+    with pytest.raises(DataError, match="no such column"):
+        veilfit.site_sums(studies[1], FRAME[["x"]])

@@ -44,16 +44,16 @@ MODEL = '[models.main]\nformula = "y ~ x"\n'
 def test_a_mistake_is_reported_by_key(tmp_path, text, message):
     (tmp_path / "study.toml").write_text('title = "T"\n' + text)
     with pytest.raises(StudyError) as caught:
-        StudyFile.load(tmp_path / "study.toml")
+        StudyFile.load(tmp_path / "study.toml").for_chain()
     assert message in str(caught.value)
 
 
 def test_a_contribution_too_large_for_a_transaction_is_refused_before_opening():
     names = [f"x{i}" for i in range(100)]
     with pytest.raises(StudyError, match="Declare `range` and `decimals`"):
-        StudyFile.load(described("y ~ " + "+".join(names), key_bits=3072))
+        StudyFile.load(described("y ~ " + "+".join(names), key_bits=3072)).for_chain()
     columns = {name: {"range": [-1000, 1000], "decimals": 4} for name in [*names, "y"]}
-    assert StudyFile.load(described("y ~ " + "+".join(names), columns=columns, key_bits=3072))
+    assert StudyFile.load(described("y ~ " + "+".join(names), columns=columns, key_bits=3072)).for_chain()
 
 
 @pytest.mark.parametrize(

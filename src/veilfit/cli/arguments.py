@@ -206,4 +206,23 @@ def build_parser() -> argparse.ArgumentParser:
         .option(*new_file, "default: print CSV")
         .reads_data()
     )
+    _add_outsource(commands, described, ("data", rows, "+"))
     return parser
+
+
+def _add_outsource(commands: Any, *inputs: tuple[str, str, str | None]) -> None:
+    outsource = _Command(commands, "outsource", "one owner's fit on a worker that must not see the rows")
+    steps = outsource.parser.add_subparsers(dest="step", metavar="STEP", required=True)
+    job = ("job", "the job's folder", None)
+    (
+        _Command(steps, "prepare", "client: write a job; secrets stay in the home", *inputs)
+        .option("-o --output", "DIR", "the job's folder", required=True)
+        .option("--method", "NAME", "ckks (the default), rns or mask", choices=["ckks", "rns", "mask"], default="ckks")
+        .option("--model", "NAME", "needed where the study has several")
+        .option("--degree", "N", "of the sigmoid for ckks: 3, or 7 (the default)", type=int, choices=[3, 7])
+        .option("--protocol", "N", "for mask: 1 or 2", type=int, choices=[1, 2])
+        .flag("--accept-leak", "for mask: accept what the worker can learn")
+        .reads_data()
+    )
+    _Command(steps, "solve", "worker: compute the answer, without any key", job)
+    _Command(steps, "finish", "client: recover the answer, verify it and report", job).flag("--json", "print JSON")

@@ -13,6 +13,7 @@ from veilfit.errors import VeilfitError
 
 _MODULES = {
     "party": ("node", "init", "trust", "deploy", "status", "relay"),
+    "outsource": ("outsource",),
     "owner": ("check", "submit", "decline", "history", "release"),
     "researcher": ("demo", "rehearse", "draft", "open", "analyze", "verify", "predict"),
 }

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from veilfit.stats.design import Floats, Mask
@@ -32,12 +33,23 @@ class NumberStyle:
     """The columns that have shown a thousands separator beyond doubt."""
 
     def parse(self, columns: dict[str, pl.Series]) -> dict[str, Parsed]:
+        if self.mark == ".":
+            return {name: self._with_point(name, text) for name, text in columns.items()}
         readings = {name: _readings(text) for name, text in columns.items()}
         if self.mark is None and readings:
             points, commas = (sum(int(each["only" + mark].sum()) for each in readings.values()) for mark in ".,")
             if points or commas or self.presumes_point:
                 self.mark = "," if commas > points else "."
         return {name: self._settle(name, each) for name, each in readings.items()}
+
+    def _with_point(self, name: str, text: pl.Series) -> Parsed:
+        """Most cells are plain numbers, so only the rest get the careful reading."""
+        plain = text.cast(pl.Float64, strict=False)
+        parsed = Parsed(plain.to_numpy(writable=True), *np.zeros((2, len(text)), bool))
+        if len(rest := np.flatnonzero(plain.is_null().to_numpy())):
+            for whole, part in zip(parsed, self._settle(name, _readings(text.gather(rest))), strict=True):
+                whole[rest] = part
+        return parsed
 
     def _settle(self, name: str, readings: pl.DataFrame) -> Parsed:
         mark, ambiguous = self.mark or ".", pl.col("ambiguous")

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from veilfit.errors import DataError
+
 KEPT_PER_KIND = 1000
 _SHOWN_PER_KIND = 10
 
@@ -36,6 +38,10 @@ class Problems:
     def merge(self, other: "Problems") -> None:
         for kind, count in other.counts.items():
             self.add(kind, other._cells(kind), count)
+
+    def require_none(self) -> None:
+        if self:
+            raise DataError("\n".join(["The data cannot be used, so nothing was sent or written.", *self.lines()]))
 
     def lines(self) -> list[str]:
         lines = []

@@ -22,7 +22,7 @@ from veilfit.stats.spec import NUMERAL
 
 MAX_LINE = 1 << 20
 HEAD_LINES = 2 * HEAD_ROWS
-FIRST_BLOCK, BLOCK = 1 << 18, 6 << 20
+FIRST_BLOCK, BLOCK = 1 << 18, 5 << 20
 _ENCODING_SAMPLE = 1 << 18
 _SEPARATORS = ",;\t|"
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
@@ -178,12 +178,12 @@ class _Text:
         while not lines or records.line_num < len(lines):
             cells = next(records)
             self.row += 1
-            if not "".join(cells).strip():
+            if not (joined := "".join(cells)).strip():
                 continue
             self.last = cells, self.row
             if len(cells) != self.width:
                 ragged.append((self.row, self.separator.join(cells)))
-            elif spanning := [cell for cell in cells if "\n" in cell and self._holds_rows(cell)]:
+            elif "\n" in joined and (spanning := [cell for cell in cells if "\n" in cell and self._holds_rows(cell)]):
                 swallowing.append((self.row, spanning[0]))
             else:
                 kept.append(cells)

@@ -82,9 +82,7 @@ class Review:
         return not self.scan.problems and not self.refusals
 
     def require_readable(self) -> Tally:
-        if self.scan.problems or not self.scan.tally:
-            raise DataError("\n".join(["The data cannot be used, so nothing was sent.", *self.scan.problems.lines()]))
-        return self.scan.tally
+        return self.scan.require_tally()
 
     @cached_property
     def file_hashes(self) -> dict[str, str | None]:
@@ -132,7 +130,8 @@ class Review:
 
     def sums(self) -> dict[str, float]:
         """Each sum that would be padded and encrypted. Later rounds send the same products, weighted."""
-        return self.scan.moments.labelled(self.scan.sums(self.scan.tally)) if self.scan.tally else {}
+        sums = self.scan.moments.labelled(self.scan.sums(self.scan.tally)) if self.scan.tally else {}
+        return {name: float(value) for name, value in sums.items()}
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -226,7 +225,7 @@ def check(
     policy = Policy.load(policy, home, waive)
     if home.exists:
         require_owner(study, home)
-    result = scan(study.outline.plan.moments, data, site)
+    result = scan(study.outline.plan.moments, data, site, keep_rows=study.terms.spec.has_rounds)
     whole = listing(name for name, _ in sources.named_sources(data))
     if result.tally:
         try:

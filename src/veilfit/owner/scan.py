@@ -3,27 +3,33 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from typing import TypeVar
 
 import numpy as np
 from flint import fmpq_mat
 from threadpoolctl import threadpool_limits
 
+from veilfit import files
 from veilfit.data import sources
 from veilfit.data.pipeline import ahead
 from veilfit.data.problems import Problems
 from veilfit.data.reader import Block, Reader
 from veilfit.data.site import Site
 from veilfit.data.table import Rows
+from veilfit.errors import DataError
 from veilfit.owner.fingerprint import Fingerprint
+from veilfit.protocol.study import Study
 from veilfit.stats import algebra, exact, leverage
 from veilfit.stats.cells import Cells
 from veilfit.stats.design import Floats, Values, atom_values, evaluate
 from veilfit.stats.moments import Moments
 from veilfit.stats.slots import Sums
 from veilfit.stats.spec import Spec
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class Tally:
     fingerprint: Fingerprint
     suspects: Sample
     frozen: Sample
-    """Every row, where the study has several rounds."""
+    """Every row, where they are needed again."""
 
     def merged(self, spec: Spec, other: "Tally") -> "Tally":
         return Tally(
@@ -94,6 +100,12 @@ class Scan:
         self.missing.update(missing)
         self.tally = self.tally.merged(self.moments.spec, tally) if self.tally and tally else self.tally or tally
 
+    def require_tally(self) -> Tally:
+        self.problems.require_none()
+        if not self.tally:
+            raise DataError("No row is complete. Check the data, and its codes for missing values.")
+        return self.tally
+
     def sums(self, tally: Tally) -> Sums:
         return self.moments.site_sums(tally.gram, self.rows_read - tally.rows, self.missing)
 
@@ -112,40 +124,58 @@ class Scan:
         return [(float(found[i]), tally.suspects.place(int(i))) for i in np.argsort(-found, kind="stable")]
 
 
-def scan(moments: Moments, data: sources.Data, site: Site) -> Scan:
-    reader = Reader(moments.spec, site)
-    result = Scan(moments, reader.problems)
+def scan(moments: Moments, data: sources.Data, site: Site, keep_rows: bool = False) -> Scan:
+    result = Scan(moments)
     for name, source in sources.named_sources(data):
-        if not sources.is_dask(source):
-            _add_blocks(result, reader.blocks(name, source))
-            continue
-        from dask import delayed
-
-        parts = (
-            delayed(_scan_partition)(moments.spec, site, f"{name}, partition {i}", part)
-            for i, part in enumerate(source.to_delayed())
-        )
-        for part in delayed(list)(list(parts)).compute():
+        for part in _scan_parts(moments, site, keep_rows, name, source):
             result.problems.merge(part.problems)
             result.add(part.rows_read, part.missing, part.tally)
     return result
 
 
-def _scan_partition(spec: Spec, site: Site, name: str, partition: sources.Data) -> Scan:
-    reader = Reader(spec, site)
-    result = Scan(Moments(spec), reader.problems)
-    _add_blocks(result, reader.blocks(name, partition))
+def site_sums(
+    study: Study | files.PathLike, data: sources.Data, *, site: Site | files.PathLike | None = None
+) -> dict[str, Fraction]:
+    """The exact sums that this data gives for a study. Unlike `check`, it applies no privacy rule."""
+    moments = files.load(Study, study).outline.plan.moments
+    reader, size = Reader(moments.spec, Site.load(site)), len(moments.computed)
+    total, rows, missing = fmpq_mat(size, size), 0, Counter[str]()
+
+    def gram(block: Block) -> fmpq_mat:
+        return exact.monomial_gram(moments.computed, block.complete_cases()[1]) if block.complete.any() else 0 * total
+
+    for source in sources.named_sources(data):
+        for block, part in _side_by_side(gram, reader.blocks(*source)):
+            total, rows = total + part, rows + len(block.rows)
+            missing.update(block.missing)
+    reader.problems.require_none()
+    return moments.labelled(moments.site_sums(total, rows - int(total[0, 0]), missing))
+
+
+def _scan_parts(moments: Moments, site: Site, keep_rows: bool, name: str, source: sources.Data) -> list[Scan]:
+    if not sources.is_dask(source):
+        return [_scan_source(moments, site, keep_rows, name, source)]
+    import dask
+
+    work = dask.delayed(functools.partial(_scan_source, moments, site, keep_rows))
+    return list(dask.compute(*(work(f"{name}, partition {i}", part) for i, part in enumerate(source.to_delayed()))))
+
+
+def _scan_source(moments: Moments, site: Site, keep_rows: bool, name: str, source: sources.Data) -> Scan:
+    reader = Reader(moments.spec, site)
+    result = Scan(moments, reader.problems)
+    for block, tally in _side_by_side(functools.partial(_tally, moments, keep_rows), reader.blocks(name, source)):
+        result.add(len(block.rows), block.missing, tally)
     return result
 
 
-def _add_blocks(result: Scan, blocks: Iterable[Block]) -> None:
-    # Blocks are summed side by side, so BLAS's own threads would only spin.
+def _side_by_side(work: Callable[[Block], T], blocks: Iterable[Block]) -> Iterator[tuple[Block, T]]:
+    # With a block on every core, BLAS's own threads would only spin.
     with threadpool_limits(1, "blas"):
-        for block, tally in ahead(functools.partial(_tally, result.moments), blocks):
-            result.add(len(block.rows), block.missing, tally)
+        yield from ahead(work, blocks)
 
 
-def _tally(moments: Moments, block: Block) -> Tally | None:
+def _tally(moments: Moments, keep_rows: bool, block: Block) -> Tally | None:
     spec, (rows, values) = moments.spec, block.complete_cases()
     if not len(rows):
         return None
@@ -164,5 +194,5 @@ def _tally(moments: Moments, block: Block) -> Tally | None:
         Sample([(block.source, rows[high])], [{name: each[high] for name, each in values.items()}])
         if len(high)
         else nothing,
-        Sample([(block.source, rows)], [values]) if spec.has_rounds else nothing,
+        Sample([(block.source, rows)], [values]) if keep_rows else nothing,
     )

@@ -40,8 +40,9 @@ def draft(data: sources.Data, outcome: str | None = None, *, site: Site | files.
         parts.append(pl.DataFrame({each.name: sources.as_text(each) for each in table.frame}))
         if sum(map(len, parts)) >= _SAMPLE_ROWS:
             break
-    if reading.problems or not parts:
-        raise DataError("\n".join(reading.problems.lines() or [f"{name} has no rows. Give a sample with a header."]))
+    reading.problems.require_none()
+    if not parts:
+        raise DataError(f"{name} has no rows. Give a sample with a header.")
     sample = pl.concat(parts).head(_SAMPLE_ROWS)
     guesses = {each.name: _guess(each, reading.style) for each in sample}
     usable = [column for column, guess in guesses.items() if not guess.left_out]

@@ -41,7 +41,7 @@ def open_study(
 
     Run again, it resumes an opening that was cut short, or the study that `output` already holds.
     """
-    described, home = StudyFile.load(study), Home.of(home)
+    described, home = StudyFile.load(study).for_chain(), Home.of(home)
     owners = described.cards("owners") if owners is None else owners
     guardians = described.cards("guardians") if guardians is None else guardians
     if len(owners) < MIN_OWNERS:

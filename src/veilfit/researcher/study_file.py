@@ -111,9 +111,12 @@ class StudyFile:
         settings = files.validated(_Settings, fields, name, _keys_at)
         if len({bool(settings.guardians), bool(settings.quorum), settings.deadline is not None}) > 1:
             raise StudyError(f"Correct {name}: guardians, quorum and deadline go together. Give all three, or none.")
-        spec = _spec(settings, name)
-        packings_of(Plan(spec), 1 << settings.key_bits - 1)
-        return cls(settings, spec, Path() if isinstance(source, dict) else Path(source).parent)
+        return cls(settings, _spec(settings, name), Path() if isinstance(source, dict) else Path(source).parent)
+
+    def for_chain(self) -> "StudyFile":
+        """Refuses a study whose submissions would not fit in one transaction."""
+        packings_of(Plan(self.spec), 1 << self.settings.key_bits - 1)
+        return self
 
     def cards(self, key: Literal["owners", "guardians"]) -> list[Card]:
         paths: list[Path] = []

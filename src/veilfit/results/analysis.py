@@ -86,7 +86,7 @@ class Analysis:
 
     def sums(self) -> dict[str, float]:
         """The decrypted totals, by name."""
-        return self.pooled.moments.labelled(self.pooled.sums)
+        return {name: float(value) for name, value in self.pooled.moments.labelled(self.pooled.sums).items()}
 
     @property
     def excluded(self) -> int:

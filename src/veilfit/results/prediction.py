@@ -27,6 +27,7 @@ def predictions(fit: Fit, data: sources.Data, alpha: float, site: Site | files.P
             found = pl.DataFrame(fit.predict_values(block.values, alpha))
             known = found.select(pl.when(pl.Series(block.complete)).then(pl.all()))
             parts.append(known.insert_column(0, pl.Series("row", block.rows)))
-    if reader.problems or not parts:
-        raise DataError("\n".join(["The data cannot be used.", *(reader.problems.lines() or ["It has no rows."])]))
+    reader.problems.require_none()
+    if not parts:
+        raise DataError("The data has no rows to predict for. Check the file.")
     return pl.concat(parts)

@@ -61,8 +61,8 @@ class Moments:
         size = len(self.basis) if self.spec.site_effects else 0
         return list(itertools.combinations_with_replacement(range(1, size), 2))
 
-    def labelled(self, sums: Sums) -> dict[str, float]:
-        return {self._label(key): float(sums[key]) for key in self.layout if key in sums}
+    def labelled(self, sums: Sums) -> dict[str, Fraction]:
+        return {self._label(key): sums[key] for key in self.layout if key in sums}
 
     def _label(self, key: Hashable) -> str:
         match key:

@@ -1,0 +1,110 @@
+"""The client's own view of one model: its rows, its true gradient, and the curvature that scales it."""
+
+import dataclasses
+import math
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from veilfit.errors import FitError
+from veilfit.stats import algebra, exact, families
+from veilfit.stats.design import Design, Floats, Values, evaluate
+from veilfit.stats.estimate import Estimate, criteria
+from veilfit.stats.linear import fit_linear, least_squares
+from veilfit.stats.moments import Moments, Pooled
+
+_BLOCK_ROWS = 65_536
+# A perfect fit has no standard error to measure in, so residuals count as at least this share of the response.
+_LEAST_NOISE = 1e-7
+
+
+class Problem:
+    """Coefficients here are for the columns that are not aliased."""
+
+    def __init__(self, moments: Moments, design: Design, values: Values) -> None:
+        self.moments, self.design, self.values = moments, design, values
+        self.is_linear = design.model.family == "gaussian"
+        self.y = evaluate([design.response], values)[0]
+        self.rows = len(self.y)
+
+    @cached_property
+    def pooled(self) -> Pooled:
+        parts = (
+            {name: each[start : start + _BLOCK_ROWS] for name, each in self.values.items()}
+            for start in range(0, self.rows, _BLOCK_ROWS)
+        )
+        first, *rest = (exact.monomial_gram(self.moments.computed, part) for part in parts)
+        return Pooled(self.moments, self.moments.site_sums(sum(rest, first), 0, {}), owners=1)
+
+    @cached_property
+    def kept(self) -> list[int]:
+        kept = self.pooled.basis_of(self.design.columns).kept
+        if not 0 < len(kept) < self.rows:
+            raise FitError(
+                f"{self.rows} complete rows cannot fit {len(kept)} coefficients. Check the data and formula."
+            )
+        return kept
+
+    @cached_property
+    def x(self) -> Floats:
+        return evaluate([self.design.columns[j] for j in self.kept], self.values).T
+
+    @cached_property
+    def whitened(self) -> tuple[Floats, Floats]:
+        """Q with orthonormal columns, and R with Q·R the design."""
+        q, r = np.linalg.qr(self.x)
+        return q, r
+
+    def unwhitened(self, coefficients: Floats) -> Floats:
+        return np.asarray(np.linalg.solve(self.whitened[1], coefficients), np.float64)
+
+    def distance(self, coefficients: Floats, expected: Floats | None = None) -> float:
+        """The true gradient, scaled by the curvature: how many standard errors any estimate is off, at most.
+
+        For an approximate method, `expected` is what an honest worker gives, and its gradient is taken away.
+        """
+        if not np.isfinite(coefficients).all() or abs(coefficients).max() > 1e100:
+            return math.inf
+        if self.is_linear:
+            # Exactly: with X ill conditioned, float64 would lose the gradient in its own rounding.
+            solved = least_squares(self.pooled, self.design)
+            errors = [Fraction(0)] * len(self.design.columns)
+            for j, value in zip(self.kept, coefficients.tolist(), strict=True):
+                errors[j] = Fraction(value) - solved.coefficients[j]
+            noise = float(solved.residual_squares) / (self.rows - len(self.kept))
+            noise = max(noise, _LEAST_NOISE**2 * float(solved.response_squares), 1e-100)
+            squares = algebra.quadratic(self.pooled.gram(self.design.columns), errors)
+            return math.sqrt(squares / noise) if squares < 10**200 else math.inf
+        q, at = self.whitened[0], self._fitted(coefficients)
+        residuals = at.residuals - (0 if expected is None else self._fitted(expected).residuals)
+        root = self._inverse_root(at if expected is None else self._fitted(expected))
+        return float(np.linalg.norm(root.T @ (q.T @ residuals)))
+
+    def estimate(self, coefficients: Floats) -> Estimate:
+        """The worker's coefficients, with errors from the client's own curvature."""
+        size = len(self.design.columns)
+        values = np.full(size, np.nan)
+        values[self.kept] = coefficients
+        if self.is_linear:
+            return dataclasses.replace(fit_linear(self.pooled, self.design), values=values)
+        at, root = self._fitted(coefficients), np.zeros((size, len(self.kept)))
+        root[self.kept] = self.unwhitened(self._inverse_root(at))
+        events = int(self.y.sum())
+        statistics = {
+            "events": events,
+            "deviance": at.deviance,
+            **criteria(-at.deviance / 2, len(self.kept), self.rows),
+            "brier": float(at.residuals @ at.residuals) / self.rows,
+            "auc": families.concordant_pairs(self.y, self.x @ coefficients) / (events * (self.rows - events)),
+        }
+        aliased = tuple(label for j, label in enumerate(self.design.labels) if j not in self.kept)
+        return Estimate(self.design, self.rows, self.rows - len(self.kept), values, root, statistics, aliased)
+
+    def _fitted(self, coefficients: Floats) -> families.Fitted:
+        return families.fitted("binomial", self.y, self.x @ coefficients)
+
+    def _inverse_root(self, at: families.Fitted) -> Floats:
+        weighted = self.whitened[0] * np.exp(at.log_weights / 2)[:, None]
+        sizes, directions = np.linalg.eigh(weighted.T @ weighted)
+        return np.asarray(directions / np.sqrt(np.maximum(sizes, 1e-300)))

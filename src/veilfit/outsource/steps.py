@@ -1,0 +1,201 @@
+"""`prepare`, `solve` and `finish`."""
+
+import importlib
+import os
+import secrets
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, cast
+
+import numpy as np
+
+from veilfit import files
+from veilfit.data import sources
+from veilfit.data.site import Site
+from veilfit.errors import DataError, FitError, PrivacyError, StudyError, listing
+from veilfit.outsource import mask, rns
+from veilfit.outsource.job import MANIFEST, Manifest, Method, new_folder
+from veilfit.outsource.problem import Problem
+from veilfit.outsource.vault import Vault
+from veilfit.owner.scan import scan
+from veilfit.party.home import Home, HomeLike
+from veilfit.protocol.formats import VERSION
+from veilfit.researcher.study_file import StudyFile, StudySource
+from veilfit.results.fit import Fit, Summary
+from veilfit.results.grid import Grid, number
+from veilfit.stats import families
+from veilfit.stats.design import Floats
+from veilfit.stats.moments import Moments
+from veilfit.stats.spec import Spec
+
+TOLERANCE = 0.05
+"""In standard errors."""
+_FAMILIES = {"ckks": ("gaussian", "binomial"), "rns": ("binomial",), "mask": ("gaussian",)}
+
+
+class _Method(Protocol):
+    prepare: Callable[[Problem, Manifest, Path, Path], bytes]
+    solve: Callable[[Manifest, Path, Path], None]
+    recover: Callable[[Problem, Manifest, Path, Path, bytes], tuple[Floats, list[str]]]
+    expected: Callable[[Problem, Manifest], Floats | None]
+    """What an honest worker gives, where that is not the true fit."""
+
+
+def _method(manifest: Manifest) -> _Method:
+    return cast(_Method, importlib.import_module(f"veilfit.outsource.{manifest.method}"))
+
+
+@dataclass(frozen=True, repr=False)
+class Outsourced:
+    title: str
+    method: Method
+    fit: Fit
+    distance: float
+    """From the exact fit, in standard errors: the true gradient, scaled by the curvature."""
+    wrong_workers: list[str] = field(default_factory=list)
+
+    @property
+    def is_approximate(self) -> bool:
+        return not self.fit.estimate.is_linear
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": "veilfit-outsourced",
+            "version": VERSION,
+            "title": self.title,
+            "method": self.method,
+            "verified": True,
+            "approximate": self.is_approximate,
+            "distance": self.distance,
+            "wrong_workers": self.wrong_workers,
+            "models": {self.fit.name: self.fit.to_dict()},
+        }
+
+    def summary(self) -> Summary:
+        notes = [f"Outsourced by {self.method}, and checked against your own rows."]
+        if self.is_approximate:
+            notes.append(
+                f"The fit is approximate: about {number(self.distance, 2)} standard errors from maximum likelihood. "
+                "Use it to rank rows, not to quote odds ratios or p-values."
+            )
+        notes += [f"{each} was wrong or absent, and the others made up for it." for each in self.wrong_workers]
+        return Summary.of([Grid(self.title, [], [], notes), *self.fit.grids()])
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+def prepare(
+    study: StudySource,
+    data: sources.Data,
+    job: files.PathLike,
+    *,
+    method: Method = "ckks",
+    model: str | None = None,
+    degree: int | None = None,
+    protocol: int | None = None,
+    accept_leak: bool = False,
+    home: HomeLike = None,
+    site: Site | files.PathLike | None = None,
+) -> Path:
+    """Writes a job for a worker. The key and a copy of the rows stay in the home."""
+    described, job, vault = StudyFile.load(study), Path(job), Vault(Home.of(home))
+    moments = Moments(described.spec)
+    design = moments.designs[_chosen_model(described.spec, model, method)]
+    if (method == "mask") != (protocol in mask.LEAKS) or (protocol and method != "mask"):
+        raise StudyError("--method mask and --protocol 1 or 2 go together. " + " ".join(mask.LEAKS.values()))
+    if protocol and not accept_leak:
+        raise PrivacyError(f"{mask.LEAKS[protocol]} To accept that, pass --accept-leak; otherwise use ckks.")
+    files.require_free(job)
+    rows = scan(moments, data, Site.load(site), keep_rows=True).require_tally().frozen
+
+    problem = Problem(moments, design, rows.values)
+    if method == "ckks" and not problem.is_linear:
+        degree = degree or 7
+    fields: dict[str, object] = {
+        "method": method,
+        "family": design.model.family,
+        "degree": degree,
+        "protocol": protocol,
+    }
+    fields |= {"id": secrets.token_hex(16), "rows": problem.rows, "columns": len(problem.kept)}
+    manifest = files.validated(Manifest, fields, "the job's options")
+    if not problem.is_linear:
+        _require_useful(problem, _method(manifest).expected(problem, manifest))
+    vault.create(job)
+    with new_folder(job) as draft:
+        secret = _method(manifest).prepare(problem, manifest, draft, vault.folder)
+        (draft / MANIFEST).write_text(manifest.to_json(), "utf-8")
+        vault.keep(job, manifest, described.settings.title, problem, secret)
+    return job
+
+
+def solve(job: files.PathLike) -> None:
+    """The worker's step, which needs no key. Given a whole rns job, it runs each channel as a process."""
+    job = Path(job)
+    manifest = Manifest.of(job)
+    if manifest.method == "rns" and not manifest.channel:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            faults = pool.map(_solve_apart, [job / rns.channel_name(each + 1) for each in range(rns.CHANNELS)])
+            if message := "\n".join(filter(None, faults)):
+                raise StudyError(message)
+    elif not (job / "answer").is_dir():
+        with new_folder(job / "answer") as draft:
+            _method(manifest).solve(manifest, job, draft)
+
+
+def finish(job: files.PathLike, *, home: HomeLike = None) -> Outsourced:
+    """Recovers the answer, and rejects it unless it is what the client's own rows give."""
+    job, vault = Path(job), Vault(Home.of(home))
+    kept, problem, secret = vault.open(job)
+    method = _method(kept.manifest)
+    if kept.manifest.method != "rns" and not (job / "answer").is_dir():
+        raise FitError(f"{job} has no answer yet. Have the worker run `veilfit outsource solve`.")
+    coefficients, wrong = method.recover(problem, kept.manifest, job, vault.folder, secret)
+    if not (off := problem.distance(coefficients, method.expected(problem, kept.manifest))) <= TOLERANCE:
+        raise FitError(
+            f"The answer is rejected: by your own rows it is {number(off, 2)} standard errors from the right one, and "
+            f"the most allowed is {TOLERANCE}. Prepare a new job, for another worker."
+        )
+    fit = Fit(kept.spec, problem.estimate(coefficients))
+    return Outsourced(kept.title, kept.manifest.method, fit, problem.distance(coefficients), wrong)
+
+
+def _chosen_model(spec: Spec, name: str | None, method: str) -> str:
+    models = {each.name: each for each in spec.models}
+    if (name is None and len(models) > 1) or (name and name not in models):
+        raise StudyError(f"A job holds one model. Choose it with --model: {listing(map(repr, models), 20)}.")
+    model = models[name] if name else spec.models[0]
+    if model.family not in _FAMILIES.get(method, ()):
+        offered = "; ".join(f"{each} fits {' and '.join(fitted)}" for each, fitted in _FAMILIES.items())
+        raise StudyError(f"The method {method} cannot fit a {model.family} model: {offered}.")
+    if spec.site_effects or spec.robust or (model.offsets and model.family != "gaussian"):
+        raise StudyError(
+            "Outsourcing has no site_effects, robust errors or logistic offsets. Remove them from the study."
+        )
+    return model.name
+
+
+def _require_useful(problem: Problem, expected: Floats | None) -> None:
+    if problem.y.min() == problem.y.max():
+        raise DataError("The outcome is the same in every row, so there is nothing to fit. Check its coding.")
+    with np.errstate(all="ignore"):
+        deviance = families.fitted("binomial", problem.y, problem.x @ cast(Floats, expected)).deviance
+    # Beyond the range that it was fitted on, a polynomial drives descent away.
+    if not deviance <= 2 * problem.rows * np.log(2) * 1.001:
+        raise FitError(
+            "On these rows the approximate sigmoid does worse than a coin. Look for outliers, or fit locally."
+        )
+
+
+def _solve_apart(channel: Path) -> str:
+    # -P keeps the working folder, which may be the untrusted job, off the import path.
+    command = [sys.executable, "-P", "-m", "veilfit", "outsource", "solve", "--", str(channel)]
+    if Manifest.of(channel).channel is None:
+        return f"{channel} is not a channel. Copy the job again."
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    return done.stderr.removeprefix("veilfit: ").strip() or f"{channel} failed." if done.returncode else ""
