@@ -106,18 +106,19 @@ def masking():
         alone, first, second, check = side_by_side(
             local, functools.partial(client, 1), functools.partial(client, 2), sound_check, repeats=3
         )
-        ratios = [alone / second, alone / first, alone / (second + check)]
+        ratios = [alone / second, alone / first, check / (second + check)]
         rows.append(
             [
                 f"{height} × {width}",
-                f"{alone * 1000:.3g} ms",
+                f"{alone * 1000:,.2f} ms",
                 f"{published}×",
                 *(f"{each:.2g}×" if each < 10 else f"{each:.0f}×" for each in ratios),
             ]
         )
     return [
         "The client's speed-up over computing (XᵀX)⁻¹Xᵀy itself, counted as Chen et al. count it: masking, unmasking "
-        "and the residuals, on arrays in memory. The last column adds the check that `finish` makes, of the gradient "
-        "scaled by the curvature, in float64. Below 1×, outsourcing is slower.",
+        "and the residuals, on arrays in memory. The check that `finish` makes, of the gradient scaled by "
+        "the curvature, costs as much as solving the normal equations, so the last column is against that faster local "
+        "method. Below 1×, outsourcing is slower.",
         table(["Size", "Local", "The paper", "Protocol 2", "Protocol 1", "Protocol 2 with a sound check"], rows),
     ]

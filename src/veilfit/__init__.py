@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from veilfit import outsource as outsource
     from veilfit.chain.local import local_node as local_node
     from veilfit.data.site import Site as Site
     from veilfit.errors import ChainError as ChainError
@@ -83,6 +84,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "outsource":
+        return importlib.import_module("veilfit.outsource")
     for module, names in _MODULES.items():
         if name in names:
             return getattr(importlib.import_module(f"veilfit.{module}"), name)

@@ -171,3 +171,8 @@ def test_outsourcing_in_three_commands(sh, tmp_path):
     sh("veilfit outsource solve job --home worker")
     assert estimates(sh("veilfit outsource finish job --json --home client")) == pytest.approx(LINE)
     assert not (tmp_path / "worker").exists()
+
+
+def test_the_example_in_the_api_page_runs(sh, anvil, tmp_path):
+    (tmp_path / "example.py").write_text((ROOT / "docs" / "api.md").read_text().split("```python")[1].split("```")[0])
+    assert "n = 150" in sh(f"{sys.executable} example.py", env=os.environ | {"VEILFIT_RPC": anvil[0]}).stdout

@@ -1,6 +1,8 @@
 """Two totals can be subtracted. Each test shows that first, and then the refusal."""
 
+import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from support.world import described, line
 
@@ -135,3 +137,25 @@ def test_bytes_that_left_count_though_never_mined(world):
         veilfit.decline(study, home=world.owners[0], output=world.folder / "decline.json")
     (entry,) = veilfit.history(home=world.owners[0])
     assert (entry.study, entry.kind, entry.contribution.rows) == (study.id, "moments", 30)
+
+
+def test_check_knows_what_was_signed(world):
+    study = world.draw_up()
+    world.reply(study, 0, SITES[0])
+    assert world.check(study, SITES[0]).ok
+    assert (world.check(study, SITES[1]).ok, "Other rows" in str(world.check(study, SITES[1]))) == (False, True)
+
+
+def test_a_large_file_of_short_lines_has_one_fingerprint_in_any_order(world, tmp_path):
+    study, rows = (
+        world.draw_up(),
+        pd.DataFrame(np.random.default_rng(0).integers(0, 10, (1_500_000, 2)), columns=["x", "y"]),
+    )
+    pl.DataFrame(dict(rows)).write_csv(tmp_path / "rows.csv")
+    assert world.check(study, tmp_path / "rows.csv").contribution() == world.check(study, rows[::-1]).contribution()
+
+
+def test_an_offline_owner_does_not_spend_its_data_on_an_expired_study(make_world):
+    world = make_world(guardians=1)
+    with pytest.raises(veilfit.StudyError, match="deadline has passed"):
+        world.reply(world.draw_up(FLEET, deadline=1000), 0, SITES[0])

@@ -160,3 +160,17 @@ def test_a_name_proves_nothing(world):
         world.reply(world.draw_up(owners=[world.owners[0], double, world.owners[2]]), 0, line())
     with pytest.raises(StudyError, match="name of another pinned party"):
         veilfit.trust([double.card], home=world.owners[0])
+
+
+@pytest.mark.parametrize("rows", [120, 6000])
+def test_terms_that_a_fit_would_alias_cannot_hide_a_row(world, rows):
+    """With ten years, a polynomial of degree nine singles out the year that has one row."""
+    site = line(rows=rows).assign(x=[2010, *(2011 + i % 9 for i in range(rows - 1))])
+    formula = "y ~ x + " + " + ".join(f"I(x^{power})" for power in range(2, 10))
+    study = world.draw_up(described(formula, columns={"x": {"range": [2000, 2030], "decimals": 0}}))
+    assert "row 1 of data (1.0000)" in str(world.check(study, site))
+
+
+def test_a_sum_of_two_float_columns_is_no_cause_for_refusal(world):
+    site = line(rows=200).assign(z=line(1, rows=200).x).eval("total = x + z")
+    assert world.check(world.draw_up(described("y ~ x + z + total")), site).ok

@@ -5,8 +5,9 @@ import json
 import pytest
 from eth_account import Account
 from eth_account.messages import encode_typed_data
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import ValidationError
 from support.clinic import COLUMNS, hospitals
 from support.world import World, described, line
 
@@ -18,6 +19,7 @@ from veilfit.protocol.submission import Submission
 from veilfit.researcher.bundle import Bundle
 from veilfit.researcher.study_file import StudyFile
 from veilfit.stats.formula import parse_formula
+from veilfit.stats.spec import Spec
 
 JSON = st.recursive(
     st.none()
@@ -166,3 +168,29 @@ def test_a_roster_cannot_hold_a_copied_or_useless_key(world):
 def test_a_short_key_is_refused(world):
     with pytest.raises(StudyError, match="2048 or 3072"):
         world.draw_up(modulus=b"\xff" * 128)
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    world = World(tmp_path_factory.mktemp("hostile"))
+    columns = COLUMNS | {"age": {"range": [0, 110], "decimals": 0}}
+    settings = described(
+        "died ~ arm * sex + I(age^2) + offset(log(years))", "binomial", columns=columns, table_by="sex"
+    )
+    return world, world.draw_up(settings).terms, hospitals()[0]
+
+
+@settings(max_examples=300)
+@given(data=st.data())
+def test_a_fuzzed_study_that_its_researcher_signed_is_refused_or_checked(hostile, data):
+    world, terms, rows = hostile
+    spec = terms.spec.model_dump(mode="json")
+    path, old = data.draw(st.sampled_from(list(places(spec))))
+    alike = [value for _, value in places(spec) if type(value) is type(old)]
+    try:
+        changed = Spec.model_validate(replaced(spec, path, data.draw(st.sampled_from(alike) | JSON)))
+    except ValidationError:
+        return
+    with contextlib.suppress(VeilfitError):
+        study = Study.signed(terms.model_copy(update={"spec": changed}), world.researcher.identity)
+        assert json.dumps(world.check(study, rows).to_dict(), allow_nan=False)

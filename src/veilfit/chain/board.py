@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from eth_abi.abi import decode
@@ -24,7 +25,7 @@ log = logging.getLogger("veilfit")
 SEATED, DECLINED = word(1), word(2)
 # At Osaka prices a product takes under 60,000 gas with its calldata, so a call stays within the cap.
 _PRODUCTS_PER_CALL = 200
-_SIGNERS_PER_QUERY = 250
+_SIGNERS_PER_QUERY = (250, 16, 1)
 
 
 class State(NamedTuple):
@@ -140,18 +141,13 @@ class Board:
         """The submissions behind these receipts, from `known` where possible and otherwise from logs."""
         wanted = {signer: receipt for signer, receipt in receipts.items() if is_digest(receipt)}
         found = {each.submission.signer: each for each in known if self._is_wanted(each.submission, wanted)}
-        size = _SIGNERS_PER_QUERY
         # Some endpoints cut long results short, or refuse them, so what is left is asked for in smaller groups.
-        while (absent := [signer for signer in wanted if signer not in found]) and size:
-            before = len(found)
-            for start in range(0, len(absent), size):
-                signers = [to_hex(word(signer)) for signer in absent[start : start + size]]
-                for posted in self._posted(round_number, signers):
-                    if self._is_wanted(posted.submission, wanted):
-                        found[posted.submission.signer] = posted
-                if size == 1 and len(found) == before:
+        for size in _SIGNERS_PER_QUERY:
+            while group := [signer for signer in wanted if signer not in found][:size]:
+                if not (more := self._from_logs(round_number, {signer: wanted[signer] for signer in group})):
                     break
-            size = size if len(found) > before else min(size, len(absent)) // 8 or int(min(size, len(absent)) > 1)
+                found |= more
+        absent = [signer for signer in wanted if signer not in found]
         if absent:
             names = listing(self.study.signers(round_number)[signer].name for signer in absent)
             raise ChainError(
@@ -162,7 +158,7 @@ class Board:
 
     def declines(self) -> list[Decline]:
         receipts = self.receipts(1)
-        entries = self._logs("Declined") if DECLINED in receipts.values() else []
+        entries = self._logs("Declined") if DECLINED in receipts.values() else iter(())
         signatures = {str(entry.get("data")) for entry in entries}
         found = [self.study.decline_with(from_hex(each)) for each in sorted(signatures) if _is_hex(each, 64)]
         return [each for each in found if receipts.get(each.signer or "") == DECLINED]
@@ -195,30 +191,36 @@ class Board:
     def _is_wanted(self, submission: Submission, wanted: Mapping[str, bytes]) -> bool:
         return wanted.get(submission.signer) == submission.digest(self.study)
 
-    def _logs(self, event: str, *topics: object) -> list[dict[str, Any]]:
+    def _logs(self, event: str, *topics: object) -> Iterator[dict[str, Any]]:
         blocks = (self.study.terms.first_block, self.node.number("eth_blockNumber"))
-        return list(self.node.logs(self.contract.address, [topic(event), self.study.id, *topics], *blocks))
+        return self.node.logs(self.contract.address, [topic(event), self.study.id, *topics], *blocks)
 
-    def _posted(self, round_number: int, signers: list[str]) -> Iterator[Posted]:
+    def _from_logs(self, round_number: int, wanted: Mapping[str, bytes]) -> dict[str, Posted]:
+        found = {}
+        with suppress(Refused):
+            for entry in self._logs("Submitted", to_hex(word(round_number)), [to_hex(word(each)) for each in wanted]):
+                if (posted := self._posted(round_number, entry)) and self._is_wanted(posted.submission, wanted):
+                    found[posted.submission.signer] = posted
+                if len(found) == len(wanted):
+                    break
+        return found
+
+    def _posted(self, round_number: int, entry: dict[str, Any]) -> Posted | None:
+        """None for a log that is not a signed submission of this study."""
         try:
-            entries = self._logs("Submitted", to_hex(word(round_number)), signers)
-        except Refused:
-            return
-        for entry in entries:
-            try:
-                round_input, r, s, ciphertexts = decode(["bytes32"] * 3 + ["bytes"], from_hex(entry["data"]))
-                submission = Submission(
-                    study=self.study.id,
-                    round=round_number,
-                    input=round_input,
-                    signer=to_checksum_address(from_hex(entry["topics"][3])[12:]),
-                    ciphertexts=ciphertexts,
-                    signature=r + s,
-                )
-                submission.check(self.study)
-                yield Posted(submission=submission, transaction=entry["transactionHash"])
-            except (StudyError, DecodingError, ValueError, LookupError, TypeError, AttributeError):
-                log.debug("Passing over a log that is not a signed submission of this study")
+            round_input, r, s, ciphertexts = decode(["bytes32"] * 3 + ["bytes"], from_hex(entry["data"]))
+            submission = Submission(
+                study=self.study.id,
+                round=round_number,
+                input=round_input,
+                signer=to_checksum_address(from_hex(entry["topics"][3])[12:]),
+                ciphertexts=ciphertexts,
+                signature=r + s,
+            )
+            submission.check(self.study)
+            return Posted(submission=submission, transaction=entry["transactionHash"])
+        except (StudyError, DecodingError, ValueError, LookupError, TypeError, AttributeError):
+            return None
 
 
 def _halves(signature: bytes) -> tuple[bytes, bytes]:

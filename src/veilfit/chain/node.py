@@ -185,7 +185,7 @@ class Node:
 
     def logs(self, address: str, topics: Sequence[object], first: int, last: int) -> Iterator[dict[str, Any]]:
         """Endpoints cap ranges and results, each in its own words, so any refusal halves the range."""
-        span = last - first + 1
+        span, streak = last - first + 1, 0
         while first <= last:
             end = min(first + span - 1, last)
             query = {"address": address, "topics": topics, "fromBlock": hex(first), "toBlock": hex(end)}
@@ -194,10 +194,12 @@ class Node:
             except Refused:
                 if end == first:
                     raise
-                span = (end - first + 1) // 2
+                span, streak = (end - first + 1) // 2, 0
                 continue
             yield from (each for each in found if isinstance(each, dict)) if isinstance(found, list) else ()
-            first = end + 1
+            # The refusal may have been a passing one, such as a rate limit.
+            first, streak = end + 1, streak + 1
+            span *= 2 if streak >= 8 else 1
 
 
 def revert_selector(refusal: Refused) -> str | None:

@@ -13,7 +13,7 @@ from veilfit.data import sources
 from veilfit.data.numbers import Parsed
 from veilfit.data.problems import Problem, Problems
 from veilfit.data.site import Site, Vocabulary
-from veilfit.data.table import Reading, Rows, Table
+from veilfit.data.table import MOST_BLOCK_ROWS, Reading, Rows, Table
 from veilfit.errors import listing
 from veilfit.stats.design import Floats, Mask
 from veilfit.stats.exact import has_more_decimals
@@ -55,7 +55,9 @@ class Reader:
         reading = Reading(name, self.vocabulary, self.site, self.problems)
         rows, reported = 0, time.monotonic()
         for table in sources.tables(source, reading):
-            yield self._clean(table, reading)
+            for start in range(0, len(table.rows), MOST_BLOCK_ROWS):
+                part = slice(start, start + MOST_BLOCK_ROWS)
+                yield self._clean(Table(table.frame[part], table.rows[part]), reading)
             rows += len(table.rows)
             if time.monotonic() - reported > _PROGRESS_SECONDS:
                 log.info("Reading %s: %s rows so far", name, f"{rows:,}")

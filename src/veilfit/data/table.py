@@ -19,6 +19,7 @@ from veilfit.stats.spec import header_key, name_key
 HEAD_ROWS = 100
 """The header must be among this many rows from the top."""
 BLOCK_CELLS = 1_000_000
+MOST_BLOCK_ROWS = 2**17
 
 Rows = NDArray[np.int64]
 
@@ -49,7 +50,7 @@ class Reading:
         self.problems.add(Problem(self.source, column, cause), cells, len(cells) or 1)
 
     def block_rows(self, columns: int) -> int:
-        return min(max(BLOCK_CELLS // max(columns, 1), 8192), 131_072)
+        return min(max(BLOCK_CELLS // max(columns, 1), 8192), MOST_BLOCK_ROWS)
 
     def header_row(self, head: Sequence[Sequence[str]]) -> tuple[tuple[int, int], int]:
         """The row most like the header, after a score with which to compare it to other candidates."""

@@ -29,6 +29,7 @@ _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 
 
 def text_tables(path: Path, reading: Reading) -> Iterator[Table]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     with _open(path) as file:
         sample = file.read(_ENCODING_SAMPLE)
     encoding = reading.site.encoding or _encoding(sample, path)

@@ -35,7 +35,7 @@ class Consent:
                 *sources,
                 f"{review.rows_used:,} rows used, {review.rows_dropped:,} dropped{dataset}",
             ],
-            "Variables": [", ".join(map(_variable, terms.spec.columns))],
+            "Variables": [", ".join(map(_variable, terms.spec.columns)), *_gaps(terms.spec.missing)],
             "Models": [f"{model.formula} ({model.family})" for model in terms.spec.models],
             "What leaves": [what_leaves(study)],
             "The researcher learns": self._learnt(),
@@ -85,7 +85,7 @@ class Consent:
         ]
         if terms.spec.site_effects:
             lines += [
-                "Products are centred within each site. With few, small sites, exact totals can narrow down a "
+                "Products are centred within each site. With few, small sites, exact totals can be searched for a "
                 "site's size and means."
             ]
         if terms.spec.screen:
@@ -116,6 +116,11 @@ class Consent:
         return lines
 
 
+def _gaps(codes: tuple[str, ...]) -> list[str]:
+    return [f"counted as missing: {', '.join(codes)}"] * bool(codes)
+
+
 def _variable(column: Column) -> str:
-    detail = "/".join(column.levels) if column.levels else column.unit
+    levels = "/".join("+".join([level, *column.merge.get(level, ())]) for level in column.levels or ())
+    detail = "; ".join(filter(None, [levels, column.unit, *_gaps(column.missing)]))
     return f"{column.name} ({detail})" if detail else column.name

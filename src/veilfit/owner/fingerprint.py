@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from veilfit.data.table import MOST_BLOCK_ROWS
 from veilfit.stats.design import Values
 from veilfit.stats.spec import NUMERAL, Column, Spec, level_key
 
 Words = NDArray[np.uint64]
 
-# Products of 18-bit digests add up exactly in float64 over the 2^17 rows of a block.
+# Products of 18-bit digests add up exactly in float64 over a block.
 _PAIR_BITS = 18
+assert MOST_BLOCK_ROWS << 2 * _PAIR_BITS <= 2**53
 
 
 @dataclass(frozen=True)

@@ -59,9 +59,10 @@ class Connection:
         record: files.PathLike | None,
         timeout: float | None,
     ) -> Sent:
-        if not participant.has_consented:
+        if is_new := not participant.has_consented:
             self._require_open()
-            participant.obtain_consent(approval, self._cost(), record)
+        participant.obtain_consent(approval, self._cost(), record)
+        if is_new:
             self.wallet.require_funds(submission_gas(self.study, 1) * 6 // 5)
         course, transactions = participant.course, list[Transaction]()
         archived = self.home.archived(self.study)

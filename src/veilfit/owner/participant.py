@@ -1,9 +1,11 @@
 """One owner's part in one study, round by round, with no network."""
 
+import logging
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
+from pathlib import Path
 
 from veilfit import files
 from veilfit.errors import PrivacyError, listing
@@ -21,6 +23,8 @@ from veilfit.stats.cells import screen_sums
 from veilfit.stats.course import Course
 from veilfit.stats.slots import Sums
 from veilfit.stats.weighted import site_step
+
+log = logging.getLogger("veilfit")
 
 Approval = bool | Callable[[Consent], bool]
 
@@ -48,20 +52,14 @@ class Participant:
         self.ledger = Ledger(self.home)
         self.policy = review.policy
         self._enforce, self._dataset = enforce, review.dataset
-        first = self.ledger.entry(self.study, 1)
-        self.has_consented = first is not None
-        if first is None:
+        if review.conflict:
+            raise PrivacyError(review.conflict)
+        self.has_consented = review.signed is not None
+        if review.signed and review.signed.contribution:
+            self._dataset = review.signed.contribution.dataset
+            self.policy = self.policy.waiving(review.signed.waivers)
+        else:
             self._require(review.findings)
-            return
-        recorded_submission(first)
-        if not (first.contribution and review.contribution().has_same_values(first.contribution)):
-            sources = listing(first.contribution.sources if first.contribution else ())
-            raise PrivacyError(
-                f"Other rows ({sources}) were signed for this study on {first.time[:10]}, and a second set under the "
-                "same pads would expose the difference. Run it again with those rows, or ask for a new study."
-            )
-        self._dataset = first.contribution.dataset
-        self.policy = self.policy.waiving(first.waivers)
 
     @cached_property
     def transcript(self) -> Transcript:
@@ -77,6 +75,10 @@ class Participant:
 
     def obtain_consent(self, approval: Approval, cost: str, record: files.PathLike | None) -> None:
         if self.has_consented:
+            if record and not Path(record).exists():
+                log.warning(
+                    "Consent was given earlier, so no record is written now. `veilfit history` has the details."
+                )
             return
         if record:
             files.require_free(record)

@@ -14,7 +14,7 @@ from veilfit.data.problems import Problem
 from veilfit.data.site import Site, Vocabulary
 from veilfit.errors import DataError, PrivacyError, StudyError, listing
 from veilfit.owner import rules
-from veilfit.owner.ledger import Contribution, Ledger
+from veilfit.owner.ledger import Contribution, Entry, Ledger
 from veilfit.owner.policy import Finding, Policy
 from veilfit.owner.scan import Scan, Tally, scan
 from veilfit.party.home import Home, HomeLike
@@ -79,7 +79,27 @@ class Review:
 
     @property
     def ok(self) -> bool:
-        return not self.scan.problems and not self.refusals
+        return not self.scan.problems and not self.refusals and not self.conflict
+
+    @cached_property
+    def signed(self) -> Entry | None:
+        """This party's answer to the study, if it has given one."""
+        return Ledger(self.home).entry(self.study, 1) if self.home.exists else None
+
+    @cached_property
+    def conflict(self) -> str | None:
+        """Why that answer rules this data out. No waiver lifts it."""
+        if not self.signed or not self.scan.tally:
+            return None
+        earlier, day = self.signed.contribution, self.signed.time[:10]
+        if not earlier:
+            return f"This party declined the study on {day}, for good. Ask for a new study."
+        if self.contribution().has_same_values(earlier):
+            return None
+        return (
+            f"Other rows ({listing(earlier.sources)}) were signed for this study on {day}, and a second set under the "
+            "same pads would expose the difference. Run it again with those rows, or ask for a new study."
+        )
 
     def require_readable(self) -> Tally:
         return self.scan.require_tally()
@@ -136,6 +156,7 @@ class Review:
     def to_dict(self) -> dict[str, Any]:
         return {
             "ok": self.ok,
+            "conflict": self.conflict,
             "rows": {"read": self.scan.rows_read, "used": self.rows_used, "dropped": self.rows_dropped},
             "columns": self.columns(),
             "problems": [each._asdict() for each in self.problems],
@@ -183,7 +204,7 @@ class Review:
         waived = [f"{each.waiver}: {each.message}" for each in self.findings if self.policy.waives(each)]
         sections = {
             "Problems": self.scan.problems.lines(),
-            "Rules that refuse": refusal(self.refusals),
+            "Rules that refuse": [*filter(None, [self.conflict]), *refusal(self.refusals)],
             "Waived": waived,
         }
         for heading, items in sections.items():

@@ -26,7 +26,7 @@ from veilfit.stats import algebra, exact, leverage
 from veilfit.stats.cells import Cells
 from veilfit.stats.design import Floats, Values, atom_values, evaluate
 from veilfit.stats.moments import Moments
-from veilfit.stats.slots import Sums
+from veilfit.stats.slots import FINEST_DECIMALS, Sums
 from veilfit.stats.spec import Spec
 
 T = TypeVar("T")
@@ -120,7 +120,8 @@ class Scan:
             for i in range(len(next(iter(values.values()))))
         ]
         gram = algebra.submatrix(tally.gram, range(len(basis)), range(len(basis)))
-        found = algebra.orthonormalise(gram, among=among).leverages(algebra.matrix(rows))
+        # A term that a fit would call aliased is still disclosed, so here only exact collinearity counts.
+        found = algebra.orthonormalise(gram, among=among, digits=FINEST_DECIMALS).leverages(algebra.matrix(rows))
         return [(float(found[i]), tally.suspects.place(int(i))) for i in np.argsort(-found, kind="stable")]
 
 

@@ -1,5 +1,6 @@
 """`submit` and `decline`: an owner's messages, sent to the chain or written for a relay."""
 
+import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -53,6 +54,8 @@ def submit(
             raise StudyError("--after is for an owner with no network. Add -o reply.json, or leave it out.")
         return _connect(study, home, rpc).take_part(participant, consent, record, timeout)
 
+    if not participant.has_consented and 0 < study.terms.deadline < time.time():
+        raise StudyError("By this machine's clock the study's deadline has passed, so nothing was signed.")
     _catch_up(participant, after)
     if participant.course.is_over:
         if reason := participant.course.stop_reason:

@@ -11,7 +11,6 @@ from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
 
 from veilfit.stats.design import Floats
 
-_ALIAS_TOLERANCE = fmpq(1, 10**14)
 _PRECISIONS = (384, 1536, 6144, 24576)
 _SETTLED_BITS = 100
 
@@ -79,10 +78,10 @@ class Basis:
 
 
 def orthonormalise(
-    gram: fmpq_mat, squares: Sequence[Fraction] | None = None, among: Sequence[int] | None = None
+    gram: fmpq_mat, squares: Sequence[Fraction] | None = None, among: Sequence[int] | None = None, digits: int = 14
 ) -> Basis:
     """Regresses each column x on those kept before it, and aliases it where the residual's norm is
-    at most 10⁻¹⁴·(‖x‖ + Σ|bⱼ|‖xⱼ‖): the most that float64 rounding of the data could leave.
+    at most 10^-digits·(‖x‖ + Σ|bⱼ|‖xⱼ‖). At 14, that is the most that float64 rounding of the data leaves.
 
     `squares` gives ‖x‖² for a centred matrix, since rounding is relative to the uncentred values.
     """
@@ -95,7 +94,7 @@ def orthonormalise(
             swept, kept, columns, settled = arb_mat(gram), list[int](), [], True
             for k in candidates:
                 pivot = swept[k, k]
-                noise = _ALIAS_TOLERANCE * sum((abs(swept[j, k]) * norms[j] for j in kept), norms[k])
+                noise = sum((abs(swept[j, k]) * norms[j] for j in kept), norms[k]) / 10**digits
                 if pivot > noise * noise and pivot.rel_accuracy_bits() > _SETTLED_BITS:
                     column = [-swept[j, k] if j in kept else arb(j == k) for j in range(size)]
                     scale = pivot.rsqrt()
