@@ -229,7 +229,7 @@ class Fit:
                 *(number(row[key]) for key in ("estimate", "std_error")),
                 number(row["statistic"], 4),
                 p_value(row["p_value"]),
-                *(number(row[key], 6 if estimate.is_linear else 4) for key in keys),
+                *(number(row[key], 6 if estimate.is_linear else 5) for key in keys),
                 *([number(self.inflation.get(row["term"]), 3)] if diagnostics else []),
             ]
             for row in self.rows(alpha)

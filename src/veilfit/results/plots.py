@@ -70,8 +70,9 @@ def coefficient_plot(fit: Fit) -> str:
     left, bottom = 20 + 7 * max(map(len, labels)), 26 * len(rows) + 8
     axis = _Axis.around([0, *(row[end] for row in rows for end in ("conf_low", "conf_high"))], left, _WIDTH - 24)
     is_linear, parts = fit.estimate.is_linear, []
+    ratio_digits = max(3, 2 - math.floor(math.log10(axis.high - axis.low)))
     for tick in axis.ticks() if is_linear else axis.ratio_ticks():
-        label = number(tick if is_linear else math.exp(tick), 3 if not is_linear else 6)
+        label = number(tick) if is_linear else number(math.exp(tick), ratio_digits)
         parts += [_line(axis(tick), 0, axis(tick), bottom, "grid"), _text(axis(tick), bottom + 16, label)]
     parts.append(_line(axis(0), 0, axis(0), bottom, "zero"))
     for i, (label, row) in enumerate(zip(labels, rows, strict=True)):
