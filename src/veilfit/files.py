@@ -45,6 +45,15 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         raise StudyError(f"{path} is not TOML in UTF-8: {error}. Correct it, or check the path.") from None
 
 
+def labels(value: object) -> object:
+    """Lists of levels or codes as text, since TOML lets each be written as a number or a boolean."""
+    if isinstance(value, dict):
+        return {key: labels(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [str(each).lower() if isinstance(each, int | float) else each for each in value]
+    return value
+
+
 def validated(
     kind: type[R],
     fields: dict[str, Any],

@@ -259,6 +259,14 @@ def test_levels_are_the_declared_ones_however_a_site_spells_them(world):
     assert levels == {"y": None, "g": {"1": 1, "2": 2}, "sex": {"Male": 2, "NA": 1}}
 
 
+def test_a_site_may_write_codes_and_spellings_as_numbers_or_booleans(world, tmp_path):
+    study = world.draw_up(described("y ~ sex", columns={"sex": {"levels": ["female", "male"]}}))
+    (tmp_path / "site.toml").write_text("[levels.sex]\nfemale = [2, false]\nmale = [1]\n[missing]\ny = [0, -9.5]\n")
+    (tmp_path / "data.csv").write_text("y,sex\n3,2.0\n4,FALSE\n5,1\n0.0,1\n-9.50,1\n")
+    y, sex = veilfit.check(study, tmp_path / "data.csv", site=tmp_path / "site.toml").columns()
+    assert (y["missing"], y["mean"], sex["levels"]) == (2, 4, {"female": 2, "male": 1})
+
+
 def test_a_site_maps_its_own_names_spellings_and_codes(read, tmp_path, studies):
     local = CLEAN.replace("größe", "Wielkość").replace("klein", "mały").replace("groß", "duży").replace(",,", ",.,")
     (tmp_path / "site.toml").write_text(

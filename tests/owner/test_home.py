@@ -27,6 +27,8 @@ def test_keys_are_private_and_never_replaced(tmp_path):
         veilfit.init("Another", home=home.path)
     with pytest.raises(HomeError, match="exists already"):
         veilfit.init("St Mary", home=tmp_path / "second", output=tmp_path / "st-mary.card")
+    with pytest.raises(HomeError, match="a home is a folder"):
+        veilfit.init("St Mary", home=tmp_path / "st-mary.card")
     assert repr(home.identity) == "Identity()"
 
 

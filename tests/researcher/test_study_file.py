@@ -88,3 +88,10 @@ def test_a_draft_runs_as_it_is_and_copies_no_identifier(tmp_path, fit):
         veilfit.draft(sample, "stai")
     with pytest.raises(DataError, match="no rows"):
         veilfit.draft(pd.DataFrame({"x": []}))
+
+
+def test_a_draft_describes_numbers_and_points_out_likely_codes():
+    text = veilfit.draft(pd.DataFrame({"stage": [1, 2, 3], "dose": [0.5, 1.5, 2], "y": [1 / 3, 2, 3]}))
+    assert "from 1 to 3, with 0 decimals; if these are codes, declare levels\n" in text
+    assert "from 0.5 to 2, with 1 decimal\n" in text
+    assert "with many decimals\n" in text

@@ -14,7 +14,7 @@ from veilfit.data.numbers import Parsed
 from veilfit.data.problems import Problem, Problems
 from veilfit.data.site import Site, Vocabulary
 from veilfit.data.table import MOST_BLOCK_ROWS, Reading, Rows, Table
-from veilfit.errors import listing
+from veilfit.errors import counted, listing
 from veilfit.stats.design import Floats, Mask
 from veilfit.stats.exact import has_more_decimals
 from veilfit.stats.spec import LARGEST_VALUE, NUMERAL, Column, Model, Spec, level_key
@@ -161,7 +161,8 @@ class _Cells:
         if column.decimals is not None:
             self._refuse(
                 has_more_decimals(self.values, column.decimals) & ~np.isnan(self.values),
-                f"more than the {column.decimals} decimals that the study declares. Round it, or ask for more.",
+                f"the study declares {counted(column.decimals, 'decimal')}, and this has more. "
+                "Round it, or ask for a study with more.",
             )
         transforms = {each.transform for model in models for each in model.factors if each.column == column.name}
         if "log" in transforms:

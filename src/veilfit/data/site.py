@@ -2,13 +2,15 @@
 
 import io
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import field_validator
+from pydantic import BeforeValidator, field_validator
 
 from veilfit import files
 from veilfit.errors import StudyError, suggestion
 from veilfit.stats.spec import ALWAYS_MISSING, Column, Record, Text, header_key, level_key, name_key, repeated
+
+Labels = Annotated[tuple[Text, ...], BeforeValidator(files.labels)]
 
 
 class Site(Record):
@@ -16,9 +18,9 @@ class Site(Record):
 
     columns: dict[Text, Text] = {}
     """The header in the file, by the study's name."""
-    levels: dict[Text, dict[Text, tuple[Text, ...]]] = {}
+    levels: dict[Text, dict[Text, Labels]] = {}
     """Local spellings, by column and by the study's level."""
-    missing: dict[Text, tuple[Text, ...]] = {}
+    missing: dict[Text, Labels] = {}
     decimal: Literal[".", ","] | None = None
     encoding: Text | None = None
     sheet: Text | None = None

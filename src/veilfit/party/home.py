@@ -40,6 +40,8 @@ class Home:
         return self._keys.exists()
 
     def create(self, key_file: KeyFile) -> None:
+        if self.path.is_file():
+            raise HomeError(f"{self.path} is a file, and a home is a folder. Check --home.")
         # The keys come last: until they exist there is no party, and `init` can be run again.
         with files.writing(self.path):
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)

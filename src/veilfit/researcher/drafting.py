@@ -13,7 +13,7 @@ from veilfit.data.numbers import NumberStyle
 from veilfit.data.problems import Problems
 from veilfit.data.site import Site
 from veilfit.data.table import Reading
-from veilfit.errors import DataError, suggestion
+from veilfit.errors import DataError, counted, suggestion
 from veilfit.results.grid import number
 from veilfit.stats.exact import has_more_decimals
 from veilfit.stats.spec import ALWAYS_MISSING, Factor, level_key, name_key
@@ -97,11 +97,10 @@ def _guess(text: pl.Series, style: NumberStyle) -> _Guess:
             return _Guess(f" levels = [{', '.join(_quoted(number(each, 15)) for each in values)}] ", levels=2)
         if re.fullmatch(r"(.*[ _.])?id|rownames|index", name_key(name)):
             return _Guess(left_out="it looks like an identifier")
-        places = next((each for each in range(7) if not has_more_decimals(values, each).any()), "many")
+        places = next((each for each in range(7) if not has_more_decimals(values, each).any()), None)
+        decimals = "many decimals" if places is None else counted(places, "decimal")
         few = "; if these are codes, declare levels" * (len(values) <= 6 and places == 0)
-        return _Guess(
-            remark=f"the sample runs from {number(values[0])} to {number(values[-1])}, with {places} decimals{few}"
-        )
+        return _Guess(remark=f"the sample runs from {number(values[0])} to {number(values[-1])}, with {decimals}{few}")
     # Levels are published, so text that could identify a row is never copied.
     if len(labels) > min(_MOST_LEVELS, len(text) // 2) or any(
         len(each) > 60 or printable(each) != each for each in labels.values()

@@ -24,19 +24,10 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _FAMILIES = {"logistic": "binomial", "logit": "binomial", "linear": "gaussian", "normal": "gaussian"}
 
 
-def _labels(value: object) -> object:
-    """TOML lets a level or a code be written as a number or a boolean."""
-    if isinstance(value, dict):
-        return {key: _labels(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [str(each).lower() if isinstance(each, int | float) else each for each in value]
-    return value
-
-
 def _column_fields(value: object) -> object:
     if not isinstance(value, dict):
         raise ValueError('should be a table, such as { range = [0, 110] } or { levels = ["no", "yes"] }')
-    return {key: _labels(each) if key in ("levels", "merge", "missing") else each for key, each in value.items()}
+    return {key: files.labels(each) if key in ("levels", "merge", "missing") else each for key, each in value.items()}
 
 
 def _family(value: object) -> object:
@@ -70,7 +61,7 @@ class _ModelEntry(Record):
 class _Settings(Record):
     title: Text
     owners: Patterns = ()
-    missing: Annotated[tuple[Text, ...], BeforeValidator(_labels)] = ()
+    missing: Annotated[tuple[Text, ...], BeforeValidator(files.labels)] = ()
     columns: dict[Text, Annotated[Column, BeforeValidator(_column_fields)]] = {}
     models: Annotated[dict[Text, _ModelEntry], Field(min_length=1, max_length=MAX_MODELS)]
     site_effects: StrictBool = False

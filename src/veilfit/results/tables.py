@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from veilfit.errors import counted
 from veilfit.results.grid import Grid, number, p_value
 from veilfit.stats import describe
 from veilfit.stats.collinearity import Ridge
@@ -31,7 +32,9 @@ def table1_grid(pooled: Pooled) -> Grid:
     notes = ["Mean (SD), or count (%), of the complete rows."]
     if compared:
         notes[0] += f" SMD is the standardised difference from {spec.table_by} = {list(sizes)[1]}."
-    notes += [f"{excluded:,} rows were excluded for missing values: {gaps}." if excluded else "No row was excluded."]
+    notes += [
+        f"Excluded for missing values: {counted(excluded, 'row')} ({gaps})." if excluded else "No row was excluded."
+    ]
     return Grid("Table 1" + (f", by {spec.table_by}" if spec.table_by else ""), header, rows, notes)
 
 
