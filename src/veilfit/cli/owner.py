@@ -37,7 +37,7 @@ def run_check(arguments: Namespace) -> int:
         show(review)
     if not review.ok:
         causes = ["the problems in the data"] * bool(review.problems)
-        causes += [f"the rule {each.waiver}" for each in review.refusals]
+        causes += dict.fromkeys(f"the rule {each.waiver}" for each in review.refusals)
         causes += ["an earlier answer to this study"] * bool(review.conflict)
         say(f"veilfit: `submit` would refuse, for {listing(causes)}. The report gives the way on for each.")
     return int(not review.ok)
