@@ -9,7 +9,7 @@ import time
 import numpy as np
 import phe
 import polars as pl
-from measure import PEERS, numbers, peak_megabytes, run, scratch, side_by_side, study_of, table, timed, verdict
+from measure import PEERS, numbers, peak_megabytes, run, scratch, seconds, side_by_side, study_of, table, timed, verdict
 from support.world import World, paillier_key
 
 import veilfit
@@ -77,6 +77,9 @@ def reading():
         check = ["veilfit", "check", folder / "study.json", "--home", world.owners[0].path]
         pooled = [sys.executable, PEERS / "pooled_statsmodels.py", path]
         ours, theirs = side_by_side(lambda: run(*check, path), lambda: run(*pooled))
+        best = [
+            min(seconds(functools.partial(run, *command)) for _ in range(7)) for command in ([*check, path], pooled)
+        ]
         memory = [peak_megabytes(*check, path), peak_megabytes(*pooled)]
         works = [lambda: veilfit.site_sums(study, path), lambda: world.check(study, path), lambda: float_gram(path)]
         exact, checked, inexact = side_by_side(*works, repeats=15)
@@ -91,6 +94,13 @@ def reading():
             f"pandas and statsmodels: {timed(theirs)}, {memory[1]:,.0f} MB",
             f"{theirs / ours:.1f}× faster",
             verdict(theirs / ours >= 2, "2×") + "; " + verdict(theirs / ours >= 4, "the aim of 4×"),
+        ],
+        [
+            "The same, the fastest of seven runs in a row",
+            timed(best[0]),
+            timed(best[1]),
+            f"{best[1] / best[0]:.1f}× faster",
+            verdict(best[1] / best[0] >= 2, "2×"),
         ],
         [
             "Exact sums through the API, `site_sums`",
@@ -116,7 +126,8 @@ def reading():
         ],
     ]
     return [
-        "A CSV of 11 normal columns with 4 decimals, in the page cache. `check` applies every privacy rule.",
+        "A CSV of 11 normal columns with 4 decimals, in the page cache. `check` applies every privacy rule. "
+        "Much of the peer's time goes on getting its memory, which varies from run to run, so its best is shown too.",
         table(["", "veilfit", "Beside", "Ratio", "Target"], rows),
     ]
 

@@ -1,3 +1,5 @@
+import gc
+import weakref
 from fractions import Fraction
 
 import numpy as np
@@ -47,6 +49,18 @@ def test_sums_of_powers_and_products_equal_pythons(rows):
     columns = [[1, Fraction(x) ** 5, Fraction(x) * Fraction(y) ** 2] for x, y in rows]
     expected = [[sum(row[i] * row[j] for row in columns) for j in range(3)] for i in range(3)]
     assert [[algebra.fraction(each) for each in row] for row in gram.tolist()] == expected
+
+
+def test_summed_rows_are_freed_without_the_collector():
+    values = {"x": np.arange(5.0)}
+    rows = weakref.ref(values["x"])
+    gc.disable()
+    try:
+        exact.monomial_gram([(), ((Atom("x"), 3),)], values)
+        del values
+        assert rows() is None
+    finally:
+        gc.enable()
 
 
 def test_the_largest_limbs_stay_exact_over_many_rows():

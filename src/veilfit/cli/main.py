@@ -1,5 +1,7 @@
 """The entry point: results to stdout, all else to stderr, and no traceback for an expected error."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -40,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
+    # Otherwise Python walks every imported object as it exits, which is a tenth of a short command's time.
+    atexit.register(gc.freeze)
     module = next(name for name, commands in _MODULES.items() if arguments.command in commands)
     try:
         status: int | None = getattr(importlib.import_module(f"veilfit.cli.{module}"), f"run_{arguments.command}")(

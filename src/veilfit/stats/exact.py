@@ -88,16 +88,19 @@ def gram(columns: Sequence[Decimals]) -> fmpq_mat:
 
 
 def monomial_gram(monomials: Sequence[Monomial], values: Values) -> fmpq_mat:
-    @functools.cache
+    powers: dict[Atom, list[Decimals]] = {}
+
+    # Not recursive: a closure that refers to itself would hold the block until the collector runs.
     def raised(atom: Atom, power: int) -> Decimals:
-        return to_decimals(atom_values(atom, values)) if power == 1 else raised(atom, power - 1) * raised(atom, 1)
+        if atom not in powers:
+            powers[atom] = [to_decimals(atom_values(atom, values))]
+        known = powers[atom]
+        while len(known) < power:
+            known.append(known[-1] * known[0])
+        return known[power - 1]
 
     ones = Decimals([np.ones(len(next(iter(values.values()))))])
-    try:
-        parts = [[raised(*factor) for factor in monomial] or [ones] for monomial in monomials]
-    finally:
-        # The cache refers to itself, so it would hold its arrays until the collector runs.
-        raised.cache_clear()
+    parts = [[raised(*factor) for factor in monomial] or [ones] for monomial in monomials]
     return gram([functools.reduce(Decimals.__mul__, each) for each in parts])
 
 
