@@ -12,6 +12,8 @@ from support.world import described, line, polyfit
 
 import veilfit
 from veilfit import ChainError
+from veilfit.chain.contract import calldata, topic
+from veilfit.chain.node import Node
 
 SITES = [line(seed) for seed in range(3)]
 
@@ -37,7 +39,7 @@ def test_one_transaction_of_at_most_65000_gas(make_world, either_node):
 def test_a_testnet_with_timed_blocks_and_no_unlocked_accounts(make_world):
     command = ["anvil", "--silent", "--block-time", "0.2", "--accounts", "0"]
     with veilfit.local_node(command=command) as url:
-        world, node = make_world(url), veilfit.chain.node.Node(url)
+        world, node = make_world(url), Node(url)
         with pytest.raises(
             ChainError, match=rf"{world.researcher.card.address} needs up to 0\.\d+ ETH .* at least 0\.\d+ ETH"
         ):
@@ -56,7 +58,7 @@ def test_a_testnet_with_timed_blocks_and_no_unlocked_accounts(make_world):
 
 def test_the_study_is_published_whole(proxied, proxy):
     study = proxied().open()
-    (log,) = proxy.ask("eth_getLogs", {"fromBlock": "0x0", "topics": [veilfit.chain.contract.topic("Published")]})
+    (log,) = proxy.ask("eth_getLogs", {"fromBlock": "0x0", "topics": [topic("Published")]})
     assert study.outline.pages[0].text.hex() in log["data"]
 
 
@@ -166,7 +168,7 @@ def test_a_fit_outlives_pruned_logs_and_the_node_itself(proxied, proxy):
 def test_the_totals_come_from_the_contracts_product(proxied, proxy):
     world = proxied()
     finish(world, world.open())
-    selector = veilfit.chain.contract.calldata("aggregate", bytes(32), b"", (1, bytes(32), [], []), b"")[:4].hex()
+    selector = calldata("aggregate", bytes(32), b"", (1, bytes(32), [], []), b"")[:4].hex()
     assert any(method == "eth_call" and params[0]["data"][2:10] == selector for method, params in proxy.seen)
 
 
@@ -231,3 +233,30 @@ def test_a_rehearsal_takes_only_a_development_chain(proxy):
     proxy.faults = [answering("web3_clientVersion", {"result": "Geth/v1.16"})]
     with pytest.raises(ChainError, match="only on a development chain"):
         veilfit.rehearse(described(), SITES, rpc=proxy.url)
+
+
+def test_open_keeps_to_its_study_whatever_a_node_says_of_the_contract(make_world, proxy):
+    world = make_world(proxy.url)
+    path, first = world.folder / "study.json", veilfit.deploy(home=world.researcher, rpc=proxy.url)
+    study = world.open(output=path)
+
+    proxy.faults = [lambda method, params, forward: {"result": "0x"} if params[:1] == [first] else forward()]
+    assert veilfit.deploy(home=world.researcher, rpc=proxy.url) != first
+    with pytest.raises(ChainError, match=f"does not show its contract, {first}"):
+        world.open(output=path)
+    proxy.faults = []
+    assert world.open(output=path).id == study.id
+
+
+def test_an_unfinished_opening_starts_again_when_its_contract_is_gone(make_world, proxy):
+    world, empty = make_world(proxy.url), proxy.ask("evm_snapshot")
+    first = veilfit.deploy(home=world.researcher, rpc=proxy.url)
+    proxy.faults = [answering(faults.SEND, error("the pool is full"))]
+    with pytest.raises(ChainError, match="the pool is full"):
+        world.open()
+
+    proxy.faults = []
+    proxy.ask("evm_revert", empty)
+    proxy.ask("anvil_setNonce", world.researcher.card.address, "0x5")
+    second = veilfit.deploy(home=world.researcher, rpc=proxy.url)
+    assert world.open().terms.contract == second != first

@@ -11,7 +11,8 @@ from support.clinic import hospitals, pooled_fit
 from support.world import described
 
 import veilfit
-from veilfit.chain.contract import topic
+from veilfit import files
+from veilfit.chain.contract import calldata, topic
 
 SITES = hospitals(4, rows=40)
 RUNS = int(os.environ.get("FAULT_RUNS", len(faults.ALL)))
@@ -36,10 +37,9 @@ def one_pass(world, mode, proxy, errors):
     path, shared = world.folder / "study.json", {"rpc": world.rpc}
     attempt(veilfit.deploy, home=world.researcher, **shared)
     attempt(world.open, MODES[mode], output=path)
-    if errors and "exists already" in str(errors[-1]):
-        # A reorganisation took the contract itself, so this needs a new study, as the message advises.
-        path.unlink(missing_ok=True)
-        errors.append(None)
+    if path.exists() and proxy.ask("eth_getCode", files.load(veilfit.Study, path).terms.contract, "latest") == "0x":
+        # A reorganisation took the contract itself, which is the one case that needs a new study.
+        path.unlink()
     if not path.exists():
         return None
     if mode == "relayed":
@@ -81,7 +81,7 @@ def test_a_run_ends_in_the_exact_fit(make_world, proxy, seed):
     assert max(Counter(tuple(each["topics"]) for each in logs).values(), default=1) == 1
     # Whatever was offered to the node at all, mined or not, is the one message in a party's ledger.
     signed = {entry.message.signature for home in homes for entry in veilfit.history(home=home)}
-    selector = veilfit.chain.contract.calldata("submit", bytes(32), 1, bytes(32), b"", bytes(32), bytes(32))[:4].hex()
+    selector = calldata("submit", bytes(32), 1, bytes(32), b"", bytes(32), bytes(32))[:4].hex()
     for method, params in proxy.seen:
         if method == "eth_estimateGas" and params[0]["data"][2:10] == selector:
             *_, r, s = decode(

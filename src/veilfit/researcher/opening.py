@@ -11,7 +11,7 @@ from veilfit.chain.board import Board
 from veilfit.chain.contract import Contract, is_deployed
 from veilfit.chain.node import Node
 from veilfit.chain.wallet import Wallet
-from veilfit.errors import StudyError
+from veilfit.errors import ChainError, StudyError
 from veilfit.party.home import Home, HomeLike
 from veilfit.party.setup import contract_address
 from veilfit.protocol.formats import canonical, plain
@@ -49,19 +49,16 @@ def open_study(
     if home.card in owners:
         log.warning("Your own card is among the owners, so the study will wait for your data too.")
     node = Node(rpc)
-    address = Contract(node, contract_address(home, node, contract)).address
 
-    request = [
-        repr(described.settings),
-        [plain(card) for card in (*owners, *guardians)],
-        node.chain_id,
-        address,
-    ]
+    # A remembered contract is no part of the request: a node's wrong answer could change it between two runs.
+    cards = [plain(card) for card in (*owners, *guardians)]
+    request = [repr(described.settings), cards, node.chain_id, (contract or "").lower()]
     attempt = hashlib.sha256(canonical(request)).hexdigest()
     holding = _earlier(home, node, attempt, output)
     if holding is None:
         if output:
             files.require_free(output)
+        address = Contract(node, contract_address(home, node, contract)).address
         holding = _draw_up(described, home, node, address, owners, guardians)
         with home.exclusively():
             holding.save(home)
@@ -87,10 +84,18 @@ def _earlier(home: Home, node: Node, attempt: str, output: files.PathLike | None
     if not (note := home.recall("opening", attempt)):
         return None
     holding = Holding.load(home, note["study"])
-    text = holding.study.to_json().encode()
+    terms, text = holding.study.terms, holding.study.to_json().encode()
     if output and Path(output).is_file() and files.read_bytes(output, len(text)) == text:
+        if not is_deployed(node, terms.contract):
+            raise ChainError(
+                f"{output} holds this study, but the node at {node.name} does not show its contract, {terms.contract}. "
+                "Check --rpc and run the command again. If the chain has really lost it, as a local node does when it "
+                "stops, deploy again and open a new study under another file name."
+            )
         return holding
-    return None if note["is_done"] or 0 < holding.study.terms.deadline <= _now(node) else holding
+    if note["is_done"] or 0 < terms.deadline <= _now(node) or not is_deployed(node, terms.contract):
+        return None
+    return holding
 
 
 def _draw_up(
