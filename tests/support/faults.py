@@ -114,12 +114,20 @@ def nonce_clashes(proxy, rng, keys):
 def reorgs(proxy, rng, keys):
     undo = {}
 
+    def between_blocks(*request):
+        # In the middle of mining, Anvil's snapshots keep a transaction's effects and lose its block.
+        for _ in range(40):
+            if proxy.ask("txpool_status")["pending"] == "0x0":
+                break
+            time.sleep(0.005)
+        return proxy.ask(*request)
+
     def fault(method, params, forward):
         if undo and (undo.update(wait=undo["wait"] - 1) or undo["wait"] <= 0):
-            proxy.ask("evm_revert", undo.pop("snapshot"))
+            between_blocks("evm_revert", undo.pop("snapshot"))
             undo.clear()
         elif not undo and method == SEND and rng.random() < 0.3:
-            undo.update(snapshot=proxy.ask("evm_snapshot"), wait=rng.randrange(1, 25))
+            undo.update(snapshot=between_blocks("evm_snapshot"), wait=rng.randrange(1, 25))
         return forward()
 
     return fault
