@@ -169,7 +169,7 @@ def inputs():
             plain.mask(numbers(len(plain), seed=6) > 247),
             lambda frame, path: frame.to_csv(path, na_rep="NA"),
         )
-        measure("Notes with line breaks", ten, plain[:200_000].assign(note="a,\nb"), csv())
+        measure("Notes with line breaks", ten, plain.assign(note="a,\nb"), csv())
         measure(
             "Five categories",
             study_of(10, columns={f"x{i}": {"levels": levels.tolist()} for i in range(5)}),

@@ -1,6 +1,7 @@
 """Each way of saving a file gives the clean file's sums, or a message that names the cause."""
 
 import gzip
+import random
 from fractions import Fraction
 
 import numpy as np
@@ -97,6 +98,35 @@ VARIANTS = {
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_text_as_people_save_it(read, variant):
     assert_clean(read(VARIANTS[variant]), read)
+
+
+@pytest.mark.usefixtures("_blocks")
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_notes_with_line_breaks_keep_to_the_fast_path(read, monkeypatch, ending):
+    monkeypatch.delattr(text._Text, "_irregular")
+    noted = FRAME.assign(note='Seen "today",\n\ntotal, 3')
+    assert_clean(read(noted.to_csv(index=False).replace("\n", ending)), read)
+
+
+@pytest.mark.usefixtures("_blocks")
+@pytest.mark.parametrize("seed", range(4))
+def test_the_fast_path_reads_quotes_and_breaks_as_the_csv_module_does(read, studies, monkeypatch, seed):
+    rng = random.Random(seed)
+    notes = ["a", '"b\nc"', '"d,\n1"', '"e""\n\n""f"', '""', '"g,1,2,3\n4"']
+    strays = ['"', '5" h', '"i', 'j"', '"k"l', "\n", ",", ' "m\nn"']
+
+    def outcome(content):
+        review = read(content, study=studies[2])
+        return review.scan.rows_read, review.sums(), sorted(review.problems, key=repr)
+
+    for _ in range(25):
+        cells = notes[: rng.randint(2, 6)] * 8 + rng.sample(strays, rng.randrange(3))
+        rows = [f"{rng.choice(cells)},{i},{rng.choice(cells)},{i * i}\n" for i in range(20)]
+        content = "".join(["a,x,b,y\n", *rows])
+        with monkeypatch.context() as patch:
+            patch.setattr(text, "regular_rows", lambda *_: 0)
+            expected = outcome(content)
+        assert outcome(content) == expected, content
 
 
 def test_gzip_parquet_and_several_files(read, tmp_path):

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from veilfit.data.pipeline import ahead
-from veilfit.data.shape import has_empty_row, regular_rows
+from veilfit.data.shape import has_empty_row, last_row, regular_rows
 from veilfit.data.table import HEAD_ROWS, Reading, Table
 from veilfit.errors import DataError
 from veilfit.stats.spec import NUMERAL
@@ -23,6 +23,7 @@ from veilfit.stats.spec import NUMERAL
 MAX_LINE = 1 << 20
 HEAD_LINES = 2 * HEAD_ROWS
 FIRST_BLOCK, BLOCK = 1 << 18, 5 << 20
+_LONG_CELL = 1 << 14
 _ENCODING_SAMPLE = 1 << 18
 _SEPARATORS = ",;\t|"
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
@@ -104,8 +105,7 @@ class _Text:
         for raw, frame in itertools.chain([(first, self._regular(first, as_text=True))] if first else [], rest):
             if frame is not None:
                 self.row += frame.height
-                last_line = _decoded(raw[raw.rfind(b"\n", 0, -1) + 1 :])
-                self.last = next(csv.reader([last_line], delimiter=self.separator)), self.row
+                self.last = next(csv.reader([_decoded(last_row(raw))], delimiter=self.separator)), self.row
                 yield Table(frame, np.arange(self.row - frame.height + 1, self.row + 1))
             elif table := self._irregular(raw, (following for following, _ in rest)):
                 yield table
@@ -119,10 +119,19 @@ class _Text:
 
     def _block(self, size: int) -> bytes:
         raw, self.pending = b"".join([self.pending, self.stream.read(size), self._line()]), b""
+        if b'"' in raw and raw.count(b'"') % 2:
+            raw += self._rest_of_quoted_cell()
         return raw + b"\n" if raw and not raw.endswith(b"\n") else raw
 
+    def _rest_of_quoted_cell(self) -> bytes:
+        """A block that ends between rows can take the fast path. The quote may be a stray one, so this gives up."""
+        rest = b""
+        while len(rest) < _LONG_CELL and rest.count(b'"') % 2 == 0 and (line := self._line()):
+            rest += line
+        return rest
+
     def _regular(self, raw: bytes, as_text: bool = False) -> pl.DataFrame | None:
-        """None unless every line is one row, of the right width and not empty."""
+        """None unless every row is of the right width and not empty."""
         if not (count := regular_rows(raw, self.separator, self.width)):
             return None
         frame = None if as_text else self._numbers(raw)
