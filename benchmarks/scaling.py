@@ -146,8 +146,8 @@ def commands():
         rounds = seconds(lambda: found.append(veilfit.rehearse(settings, frames, rpc=world.rpc)))
     rows = [[name, timed(small[name]), timed(large[name])] for name in small]
     return [
-        "Whole processes on Anvil, one run each, with three owners and undeclared columns at 3072 bits. About half a "
-        "second of each is imports, and a second where web3 is needed.",
+        "Whole processes on Anvil, one run each, with three owners and undeclared columns at 3072 bits. On small "
+        "inputs most of the time is imports, above all web3's.",
         table(["Command", "2 predictors, 100 rows an owner", "30 predictors, 200,000 rows an owner"], rows),
         f"A logistic rehearsal of 10 predictors, with 500,000 rows at each of three owners, takes {timed(rounds)} for "
         f"{found[0].rounds} rounds.",

@@ -119,7 +119,8 @@ class _Text:
 
     def _block(self, size: int) -> bytes:
         raw, self.pending = b"".join([self.pending, self.stream.read(size), self._line()]), b""
-        if b'"' in raw and raw.count(b'"') % 2:
+        # bytes.count is several times slower where quotes are many.
+        if b'"' in raw and np.count_nonzero(np.frombuffer(raw, np.uint8) == ord('"')) % 2:
             raw += self._rest_of_quoted_cell()
         return raw + b"\n" if raw and not raw.endswith(b"\n") else raw
 
