@@ -6,13 +6,13 @@ import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BeforeValidator, ValidationError
 
 from veilfit.errors import HomeError, StudyError, suggestion
 from veilfit.protocol.formats import Document, faults
-from veilfit.stats.spec import Record
+from veilfit.stats.spec import Record, Text
 
 PathLike = str | os.PathLike[str]
 MAX_SETTINGS_BYTES = 1_000_000
@@ -52,6 +52,9 @@ def labels(value: object) -> object:
     if isinstance(value, list):
         return [str(each).lower() if isinstance(each, int | float) else each for each in value]
     return value
+
+
+Labels = Annotated[tuple[Text, ...], BeforeValidator(labels)]
 
 
 def validated(

@@ -34,15 +34,15 @@ def regular_rows(raw: bytes, separator: str, width: int) -> int:
         counts = counts[last_lines] - quoted
         if len(last_lines) < len(ends):
             # Stray quotes could join rows. They open in the middle of a cell, or enclose a row's worth of separators.
-            open_cells = np.isin(codes[quotes[::2] - 1], list(b'\n"' + separator.encode())).all()
+            at_cell_starts = np.isin(codes[quotes[::2] - 1], list(b'\n"' + separator.encode())).all()
             has_breaks = np.diff(last_lines, prepend=-1) > 1
-            if not open_cells or np.diff(quoted, prepend=0)[has_breaks].max() >= width - 1:
+            if not at_cell_starts or np.diff(quoted, prepend=0)[has_breaks].max() >= width - 1:
                 return 0
     return len(counts) if (np.diff(counts, prepend=0) == width - 1).all() else 0
 
 
 def last_row(raw: bytes) -> bytes:
-    """Of a regular block."""
+    """The last row of a regular block, with any line breaks in its cells."""
     start, quotes = len(raw), 0
     while start == len(raw) or quotes % 2:
         end, start = start, raw.rfind(b"\n", 0, start - 1) + 1

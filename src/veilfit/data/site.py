@@ -2,15 +2,13 @@
 
 import io
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import field_validator
 
 from veilfit import files
 from veilfit.errors import StudyError, suggestion
 from veilfit.stats.spec import ALWAYS_MISSING, Column, Record, Text, header_key, level_key, name_key, repeated
-
-Labels = Annotated[tuple[Text, ...], BeforeValidator(files.labels)]
 
 
 class Site(Record):
@@ -18,9 +16,9 @@ class Site(Record):
 
     columns: dict[Text, Text] = {}
     """The header in the file, by the study's name."""
-    levels: dict[Text, dict[Text, Labels]] = {}
+    levels: dict[Text, dict[Text, files.Labels]] = {}
     """Local spellings, by column and by the study's level."""
-    missing: dict[Text, Labels] = {}
+    missing: dict[Text, files.Labels] = {}
     decimal: Literal[".", ","] | None = None
     encoding: Text | None = None
     sheet: Text | None = None

@@ -127,8 +127,10 @@ class _Text:
     def _rest_of_quoted_cell(self) -> bytes:
         """A block that ends between rows can take the fast path. The quote may be a stray one, so this gives up."""
         rest = b""
-        while len(rest) < _LONG_CELL and rest.count(b'"') % 2 == 0 and (line := self._line()):
+        while len(rest) < _LONG_CELL and (line := self._line()):
             rest += line
+            if line.count(b'"') % 2:
+                break
         return rest
 
     def _regular(self, raw: bytes, as_text: bool = False) -> pl.DataFrame | None:

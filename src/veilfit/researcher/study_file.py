@@ -61,7 +61,7 @@ class _ModelEntry(Record):
 class _Settings(Record):
     title: Text
     owners: Patterns = ()
-    missing: Annotated[tuple[Text, ...], BeforeValidator(files.labels)] = ()
+    missing: files.Labels = ()
     columns: dict[Text, Annotated[Column, BeforeValidator(_column_fields)]] = {}
     models: Annotated[dict[Text, _ModelEntry], Field(min_length=1, max_length=MAX_MODELS)]
     site_effects: StrictBool = False
