@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, ValidationError
 
 from veilfit.errors import HomeError, StudyError, suggestion
 from veilfit.protocol.formats import Document, faults
-from veilfit.stats.spec import Record, Text
+from veilfit.records import Record, Text
 
 PathLike = str | os.PathLike[str]
 MAX_SETTINGS_BYTES = 1_000_000

@@ -158,8 +158,8 @@ def _take_part(participants: list[Participant], url: str) -> None:
             connection.send(participant.submission())
         if course.round == course.plan.rounds:
             return
-        board = connections[0].board
-        posted = board.fetch(course.round, board.receipts(course.round))
+        on_chain = connections[0].on_chain
+        posted = on_chain.fetch(course.round, on_chain.receipts(course.round))
         for participant in participants:
             participant.learn(posted)
 

@@ -10,7 +10,7 @@ from veilfit import ChainError, FitError, PrivacyError, StudyError
 from veilfit.protocol.identity import Identity
 from veilfit.protocol.study import NO_INPUT
 from veilfit.protocol.submission import make_release, make_submission
-from veilfit.stats.design import ONE, Atom
+from veilfit.stats.model.design import ONE, Atom
 
 SITES = [line(seed) for seed in range(5)]
 FLEET = described(guardians=["unused"], quorum=3, deadline="2h")

@@ -11,8 +11,8 @@ from support.world import described
 
 import veilfit
 from veilfit import ChainError, FitError, PrivacyError, StudyError
-from veilfit.chain.board import Board
 from veilfit.chain.node import Node
+from veilfit.chain.study_contract import StudyContract
 from veilfit.protocol.provenance import Posted
 from veilfit.protocol.submission import RoundFile, make_submission
 from veilfit.stats.weighted import Step, site_step
@@ -90,7 +90,7 @@ def test_a_lying_endpoint_cannot_choose_them_either(online, monkeypatch):
     for i in (1, 2):
         with contextlib.suppress(ChainError):
             online.submit(study, i, SITES[i], timeout=0)
-    target, true_request, true_receipts = online.owners[1].card.address, Node.request, Board.receipts
+    target, true_request, true_receipts = online.owners[1].card.address, Node.request, StudyContract.receipts
     forged = make_submission(study, online.researcher.identity, 1, bytes(32), {})
     real = veilfit.history(home=online.owners[1])[0].message
 
@@ -100,14 +100,14 @@ def test_a_lying_endpoint_cannot_choose_them_either(online, monkeypatch):
             entry["data"] = entry["data"].replace(real.ciphertexts.hex(), forged.ciphertexts.hex())
         return reply
 
-    def receipts(board, *arguments):
+    def receipts(on_chain, *arguments):
         return {
             key: forged.digest(study) if key == target else each
-            for key, each in true_receipts(board, *arguments).items()
+            for key, each in true_receipts(on_chain, *arguments).items()
         }
 
     monkeypatch.setattr(Node, "request", request)
-    monkeypatch.setattr(Board, "receipts", receipts)
+    monkeypatch.setattr(StudyContract, "receipts", receipts)
     with pytest.raises(ChainError, match="no true log"):
         online.submit(study, 0, SITES[0])
     assert [entry.round for entry in veilfit.history(home=online.owners[0])] == [1]

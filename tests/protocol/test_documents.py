@@ -18,8 +18,8 @@ from veilfit.protocol.identity import Identity, _card_digest
 from veilfit.protocol.submission import Submission
 from veilfit.researcher.bundle import Bundle
 from veilfit.researcher.study_file import StudyFile
-from veilfit.stats.formula import parse_formula
-from veilfit.stats.spec import Spec
+from veilfit.stats.model.formula import parse_formula
+from veilfit.stats.model.spec import Spec
 
 JSON = st.recursive(
     st.none()

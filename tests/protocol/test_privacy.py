@@ -15,8 +15,8 @@ from veilfit.protocol.pads import Pads
 from veilfit.protocol.study import NO_INPUT
 from veilfit.protocol.submission import make_submission
 from veilfit.protocol.transcript import Transcript
-from veilfit.stats.design import ONE, Atom
-from veilfit.stats.slots import Slot, from_units, to_units
+from veilfit.stats.model.design import ONE, Atom
+from veilfit.stats.sums.slots import Slot, from_units, to_units
 
 X, Y = Atom("x"), Atom("y")
 

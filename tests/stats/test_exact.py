@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from veilfit.stats import algebra, exact
-from veilfit.stats.design import Atom
+from veilfit.stats.model.design import Atom
+from veilfit.stats.sums import algebra, exact
 
 
 def as_fractions(decimals):

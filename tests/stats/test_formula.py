@@ -3,8 +3,8 @@ from support.world import described
 
 from veilfit import StudyError
 from veilfit.researcher.study_file import StudyFile
-from veilfit.stats.design import design_of
-from veilfit.stats.formula import parse_formula
+from veilfit.stats.model.design import design_of
+from veilfit.stats.model.formula import parse_formula
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from support.clinic import COLUMNS, assert_same_terms, by_our_names, hospitals, 
 from support.world import described, line, polyfit, split
 
 import veilfit
-from veilfit.stats import algebra
+from veilfit.stats.sums import algebra
 
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{i}" for i in range(1, 6))]
 

@@ -12,9 +12,9 @@ from veilfit.owner.participant import Participant
 from veilfit.party.setup import card_file_name
 from veilfit.protocol.paillier import PrivateKey
 from veilfit.protocol.provenance import Posted
-from veilfit.protocol.study import Terms
+from veilfit.protocol.study import StudyDefinition
 from veilfit.protocol.transcript import Transcript
-from veilfit.researcher.holdings import Holding
+from veilfit.researcher.opened_study import OpenedStudy
 from veilfit.researcher.study_file import StudyFile
 
 
@@ -89,12 +89,14 @@ class World:
         if quorum := study_file.settings.quorum:
             guardians = [home.card for home in self.guardians]
             fields |= {"guardians": guardians, "quorum": quorum, "deadline": int(time.time()) + 3600}
-        study = veilfit.Study.signed(files.validated(Terms, fields | overrides, "study"), self.researcher.identity)
-        Holding(study=study, sealed_key=self.researcher.card.seal(key.prime)).save(self.researcher)
+        study = veilfit.Study.signed(
+            files.validated(StudyDefinition, fields | overrides, "study"), self.researcher.identity
+        )
+        OpenedStudy(study=study, sealed_key=self.researcher.card.seal(key.prime)).save(self.researcher)
         return study
 
     def key(self, study):
-        return Holding.load(self.researcher, study.id).key(self.researcher)
+        return OpenedStudy.load(self.researcher, study.id).key(self.researcher)
 
     def submit(self, study, index, data, **options):
         options = {"consent": True, "rpc": self.rpc} | options

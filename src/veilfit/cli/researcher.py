@@ -29,7 +29,7 @@ def _present(analysis: "veilfit.Analysis", arguments: Namespace) -> int:
     for fit in map(analysis.fit, arguments.formula):
         analysis.models[fit.name] = fit
     if arguments.ridge:
-        linear = [fit for fit in analysis.models.values() if fit.estimate.is_linear]
+        linear = [fit for fit in analysis.models.values() if fit.estimate.family.is_least_squares]
         analysis.ridges = {fit.name: analysis.ridge(fit) for fit in linear or analysis.models.values()}
     if arguments.format:
         show(getattr(analysis, f"to_{arguments.format}")())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from veilfit.stats.design import Floats, Mask
+from veilfit.stats.arrays import Floats, Mask
 
 _AMBIGUOUS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _GROUPED = r"^[+-]?[1-9][0-9]{0,2}([%s][0-9]{3})+([%s][0-9]*)?$"

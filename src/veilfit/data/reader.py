@@ -15,9 +15,10 @@ from veilfit.data.problems import Problem, Problems
 from veilfit.data.site import Site, Vocabulary
 from veilfit.data.table import MOST_BLOCK_ROWS, Reading, Rows, Table
 from veilfit.errors import counted, listing
-from veilfit.stats.design import Floats, Mask
-from veilfit.stats.exact import has_more_decimals
-from veilfit.stats.spec import LARGEST_VALUE, NUMERAL, Column, Model, Spec, level_key
+from veilfit.names import NUMERAL, level_key
+from veilfit.stats.arrays import Floats, Mask
+from veilfit.stats.model.spec import LARGEST_VALUE, Column, Model, Spec
+from veilfit.stats.sums.exact import has_more_decimals
 
 log = logging.getLogger("veilfit")
 _PROGRESS_SECONDS = 2
@@ -71,7 +72,7 @@ class Reader:
         values, missing = {}, {}
         complete = np.full(len(table.rows), len(raw) == len(vocabulary.columns))
         for name, series in raw.items():
-            cells = _Cells(reading, vocabulary.columns[name], table.rows, series)
+            cells = _ColumnReader(reading, vocabulary.columns[name], table.rows, series)
             if vocabulary.levels[name]:
                 cells.read_levels(vocabulary.levels[name], vocabulary.missing[name])
             else:
@@ -92,7 +93,7 @@ def _simplified(series: pl.Series) -> pl.Series:
     return sources.as_text(series)
 
 
-class _Cells:
+class _ColumnReader:
     """One column of one table."""
 
     def __init__(self, reading: Reading, column: Column, rows: Rows, raw: pl.Series) -> None:
@@ -169,13 +170,9 @@ class _Cells:
             self._refuse(self.values <= 0, "the study takes its logarithm, so it must be above zero. Correct it.")
         if "sqrt" in transforms:
             self._refuse(self.values < 0, "the study takes its square root, so it cannot be negative. Correct it.")
-        families = {model.family for model in models if model.outcome.column == column.name}
-        if "binomial" in families:
-            other = (self.values != 0) & (self.values != 1) & ~np.isnan(self.values)
-            self._refuse(other, "a binomial outcome must be 0 or 1. Recode it, or have the study declare its levels.")
-        if "poisson" in families:
-            other = (self.values < 0) | (self.values % 1 > 0) | (self.values > 1e15)
-            self._refuse(other, "a Poisson outcome must be a whole count from 0 to 10^15. Correct it.")
+        for family in dict.fromkeys(model.distribution for model in models if model.outcome.column == column.name):
+            if invalid := family.invalid_outcomes(self.values):
+                self._refuse(*invalid)
 
     def _refuse(self, bad: Mask, cause: str) -> None:
         if not len(places := np.flatnonzero(bad)):

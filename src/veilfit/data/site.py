@@ -8,7 +8,9 @@ from pydantic import field_validator
 
 from veilfit import files
 from veilfit.errors import StudyError, suggestion
-from veilfit.stats.spec import ALWAYS_MISSING, Column, Record, Text, header_key, level_key, name_key, repeated
+from veilfit.names import header_key, level_key, name_key, repeated
+from veilfit.records import Record, Text
+from veilfit.stats.model.spec import ALWAYS_MISSING, Column
 
 
 class Site(Record):

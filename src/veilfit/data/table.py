@@ -14,7 +14,7 @@ from veilfit.data.numbers import NumberStyle
 from veilfit.data.problems import Problem, Problems
 from veilfit.data.site import Site, Vocabulary
 from veilfit.errors import listing, suggestion
-from veilfit.stats.spec import header_key, name_key
+from veilfit.names import header_key, name_key
 
 HEAD_ROWS = 100
 """The header must be among this many rows from the top."""

@@ -14,11 +14,11 @@ import charset_normalizer
 import numpy as np
 import polars as pl
 
+from veilfit.data.csv_rows import has_empty_row, last_row, regular_rows
 from veilfit.data.pipeline import ahead
-from veilfit.data.shape import has_empty_row, last_row, regular_rows
 from veilfit.data.table import HEAD_ROWS, Reading, Table
 from veilfit.errors import DataError
-from veilfit.stats.spec import NUMERAL
+from veilfit.names import NUMERAL
 
 MAX_LINE = 1 << 20
 HEAD_LINES = 2 * HEAD_ROWS

@@ -11,7 +11,7 @@ from veilfit.outsource import sigmoid
 from veilfit.outsource.job import Manifest
 from veilfit.outsource.problem import Problem
 from veilfit.outsource.seal import Ciphertext, Keyholder, Scheme
-from veilfit.stats.design import Floats
+from veilfit.stats.arrays import Floats
 
 # The worker holds a logistic job in memory, at 2.6 MB a ciphertext.
 MAX_LOGISTIC_CIPHERTEXTS = 600

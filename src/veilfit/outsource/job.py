@@ -14,8 +14,8 @@ from pydantic import Field, StrictInt, model_validator
 from veilfit import files
 from veilfit.errors import StudyError
 from veilfit.protocol.formats import Document
-from veilfit.stats.design import Floats
-from veilfit.stats.spec import MAX_TERMS
+from veilfit.stats.arrays import Floats
+from veilfit.stats.model.spec import MAX_TERMS
 
 MAX_CELLS = 10_000_000
 MANIFEST = "job.json"

@@ -8,7 +8,7 @@ from scipy import special
 
 from veilfit.outsource import job
 from veilfit.outsource.problem import Problem
-from veilfit.stats.design import Floats
+from veilfit.stats.arrays import Floats
 
 LEAKS = {
     1: "Protocol 1 shows the worker every correlation, t value and R².",

@@ -8,11 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from veilfit.errors import FitError
-from veilfit.stats import algebra, exact, families
-from veilfit.stats.design import Design, Floats, Values, evaluate
-from veilfit.stats.estimate import Estimate, criteria
-from veilfit.stats.linear import fit_linear, least_squares
-from veilfit.stats.moments import Moments, Pooled
+from veilfit.stats.arrays import Floats, Values
+from veilfit.stats.families.base import RowFit
+from veilfit.stats.inference.estimate import Estimate, criteria
+from veilfit.stats.inference.linear import fit_linear, least_squares
+from veilfit.stats.model.design import Design, evaluate
+from veilfit.stats.statistics.moments import Moments, Pooled
+from veilfit.stats.sums import algebra, exact
 
 _BLOCK_ROWS = 65_536
 # A perfect fit has no standard error to measure in, so residuals count as at least this share of the response.
@@ -24,7 +26,7 @@ class Problem:
 
     def __init__(self, moments: Moments, design: Design, values: Values) -> None:
         self.moments, self.design, self.values = moments, design, values
-        self.is_linear = design.model.family == "gaussian"
+        self.is_linear = design.model.distribution.is_least_squares
         self.y = evaluate([design.response], values)[0]
         self.rows = len(self.y)
 
@@ -76,9 +78,9 @@ class Problem:
             noise = max(noise, _LEAST_NOISE**2 * float(solved.response_squares), 1e-100)
             squares = algebra.quadratic(self.pooled.gram(self.design.columns), errors)
             return math.sqrt(squares / noise) if squares < 10**200 else math.inf
-        q, at = self.whitened[0], self._fitted(coefficients)
-        residuals = at.residuals - (0 if expected is None else self._fitted(expected).residuals)
-        root = self._inverse_root(at if expected is None else self._fitted(expected))
+        q, at = self.whitened[0], self.fit_rows(coefficients)
+        residuals = at.scores - (0 if expected is None else self.fit_rows(expected).scores)
+        root = self._inverse_root(at if expected is None else self.fit_rows(expected))
         return float(np.linalg.norm(root.T @ (q.T @ residuals)))
 
     def estimate(self, coefficients: Floats) -> Estimate:
@@ -88,23 +90,23 @@ class Problem:
         values[self.kept] = coefficients
         if self.is_linear:
             return dataclasses.replace(fit_linear(self.pooled, self.design), values=values)
-        at, root = self._fitted(coefficients), np.zeros((size, len(self.kept)))
+        at, root = self.fit_rows(coefficients), np.zeros((size, len(self.kept)))
         root[self.kept] = self.unwhitened(self._inverse_root(at))
-        events = int(self.y.sum())
+        family, deviance = self.design.model.distribution, float(at.deviances.sum())
+        extras = family.site_extras(self.y, self.x @ coefficients, np.ones(self.rows), hides_counts=False)
         statistics = {
-            "events": events,
-            "deviance": at.deviance,
-            **criteria(-at.deviance / 2, len(self.kept), self.rows),
-            "brier": float(at.residuals @ at.residuals) / self.rows,
-            "auc": families.concordant_pairs(self.y, self.x @ coefficients) / (events * (self.rows - events)),
+            "events": int(self.y.sum()),
+            "deviance": deviance,
+            **criteria(-deviance / 2, len(self.kept), self.rows),
+            **family.summarise_extras(extras, self.rows),
         }
         aliased = tuple(label for j, label in enumerate(self.design.labels) if j not in self.kept)
         return Estimate(self.design, self.rows, self.rows - len(self.kept), values, root, statistics, aliased)
 
-    def _fitted(self, coefficients: Floats) -> families.Fitted:
-        return families.fitted("binomial", self.y, self.x @ coefficients)
+    def fit_rows(self, coefficients: Floats) -> RowFit:
+        return self.design.model.distribution.fit_rows(self.y, self.x @ coefficients)
 
-    def _inverse_root(self, at: families.Fitted) -> Floats:
-        weighted = self.whitened[0] * np.exp(at.log_weights / 2)[:, None]
+    def _inverse_root(self, at: RowFit) -> Floats:
+        weighted = self.whitened[0] * np.exp(at.log_information / 2)[:, None]
         sizes, directions = np.linalg.eigh(weighted.T @ weighted)
         return np.asarray(directions / np.sqrt(np.maximum(sizes, 1e-300)))

@@ -19,8 +19,8 @@ from flint import fmpq_mat, fmpz_mat
 from veilfit.errors import FitError, StudyError, listing
 from veilfit.outsource import job
 from veilfit.outsource.problem import Problem
-from veilfit.stats import algebra
-from veilfit.stats.design import Floats
+from veilfit.stats.arrays import Floats
+from veilfit.stats.sums import algebra
 
 CHANNELS = 5
 NEEDED = 3

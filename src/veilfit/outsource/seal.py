@@ -11,7 +11,7 @@ import numpy as np
 from veilfit.errors import VeilfitError
 from veilfit.outsource import job
 from veilfit.outsource.sigmoid import LEVELS
-from veilfit.stats.design import Floats
+from veilfit.stats.arrays import Floats
 
 try:
     from tenseal import sealapi

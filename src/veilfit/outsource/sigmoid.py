@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from numpy.polynomial import Legendre, Polynomial, legendre
 
-from veilfit.stats.design import Floats
+from veilfit.stats.arrays import Floats
 
 REACH = 8
 """The polynomial fits the sigmoid for margins within this distance of zero."""

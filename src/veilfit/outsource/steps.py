@@ -19,18 +19,17 @@ from veilfit.data.site import Site
 from veilfit.errors import DataError, FitError, PrivacyError, StudyError, listing
 from veilfit.outsource import mask, rns
 from veilfit.outsource.job import MANIFEST, Manifest, Method, new_folder
+from veilfit.outsource.job_secrets import JobSecretStore
 from veilfit.outsource.problem import Problem
-from veilfit.outsource.vault import Vault
 from veilfit.owner.scan import scan
 from veilfit.party.home import Home, HomeLike
 from veilfit.protocol.formats import VERSION
 from veilfit.researcher.study_file import StudyFile, StudySource
 from veilfit.results.fit import Fit, Summary
 from veilfit.results.grid import Grid, number
-from veilfit.stats import families
-from veilfit.stats.design import Floats
-from veilfit.stats.moments import Moments
-from veilfit.stats.spec import Spec
+from veilfit.stats.arrays import Floats
+from veilfit.stats.model.spec import Spec
+from veilfit.stats.statistics.moments import Moments
 
 TOLERANCE = 0.05
 """In standard errors."""
@@ -60,7 +59,7 @@ class Outsourced:
 
     @property
     def is_approximate(self) -> bool:
-        return not self.fit.estimate.is_linear
+        return not self.fit.estimate.family.is_least_squares
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -103,7 +102,7 @@ def prepare(
     site: Site | files.PathLike | None = None,
 ) -> Path:
     """Writes a job for a worker. The key and a copy of the rows stay in the home."""
-    described, job, vault = StudyFile.load(study), Path(job), Vault(Home.of(home))
+    described, job, secret_store = StudyFile.load(study), Path(job), JobSecretStore(Home.of(home))
     moments = Moments(described.spec)
     design = moments.designs[_chosen_model(described.spec, model, method)]
     if (method == "mask") != (protocol in mask.LEAKS) or (protocol and method != "mask"):
@@ -126,11 +125,11 @@ def prepare(
     manifest = files.validated(Manifest, fields, "the job's options")
     if not problem.is_linear:
         _require_useful(problem, _method(manifest).expected(problem, manifest))
-    vault.create(job)
+    secret_store.create(job)
     with new_folder(job) as draft:
-        secret = _method(manifest).prepare(problem, manifest, draft, vault.folder)
+        secret = _method(manifest).prepare(problem, manifest, draft, secret_store.folder)
         (draft / MANIFEST).write_text(manifest.to_json(), "utf-8")
-        vault.keep(job, manifest, described.settings.title, problem, secret)
+        secret_store.keep(job, manifest, described.settings.title, problem, secret)
     return job
 
 
@@ -150,12 +149,12 @@ def solve(job: files.PathLike) -> None:
 
 def finish(job: files.PathLike, *, home: HomeLike = None) -> Outsourced:
     """Recovers the answer, and rejects it unless it is what the client's own rows give."""
-    job, vault = Path(job), Vault(Home.of(home))
-    kept, problem, secret = vault.open(job)
+    job, secret_store = Path(job), JobSecretStore(Home.of(home))
+    kept, problem, secret = secret_store.open(job)
     method = _method(kept.manifest)
     if kept.manifest.method != "rns" and not (job / "answer").is_dir():
         raise FitError(f"{job} has no answer yet. Have the worker run `veilfit outsource solve`.")
-    coefficients, wrong = method.recover(problem, kept.manifest, job, vault.folder, secret)
+    coefficients, wrong = method.recover(problem, kept.manifest, job, secret_store.folder, secret)
     if not (off := problem.distance(coefficients, method.expected(problem, kept.manifest))) <= TOLERANCE:
         raise FitError(
             f"The answer is rejected: by your own rows it is {number(off, 2)} standard errors from the right one, and "
@@ -173,7 +172,7 @@ def _chosen_model(spec: Spec, name: str | None, method: str) -> str:
     if model.family not in _FAMILIES.get(method, ()):
         offered = "; ".join(f"{each} fits {' and '.join(fitted)}" for each, fitted in _FAMILIES.items())
         raise StudyError(f"The method {method} cannot fit a {model.family} model: {offered}.")
-    if spec.site_effects or spec.robust or (model.offsets and model.family != "gaussian"):
+    if spec.site_effects or spec.robust or (model.offsets and not model.distribution.is_least_squares):
         raise StudyError(
             "Outsourcing has no site_effects, robust errors or logistic offsets. Remove them from the study."
         )
@@ -184,7 +183,7 @@ def _require_useful(problem: Problem, expected: Floats | None) -> None:
     if problem.y.min() == problem.y.max():
         raise DataError("The outcome is the same in every row, so there is nothing to fit. Check its coding.")
     with np.errstate(all="ignore"):
-        deviance = families.fitted("binomial", problem.y, problem.x @ cast(Floats, expected)).deviance
+        deviance = problem.fit_rows(cast(Floats, expected)).deviances.sum()
     # Beyond the range that it was fitted on, a polynomial drives descent away.
     if not deviance <= 2 * problem.rows * np.log(2) * 1.001:
         raise FitError(

@@ -8,7 +8,7 @@ from veilfit.errors import listing
 from veilfit.owner import rules
 from veilfit.owner.review import Review, what_leaves
 from veilfit.protocol.identity import Card
-from veilfit.stats.spec import Column
+from veilfit.stats.model.spec import Column
 from veilfit.text import printable
 
 _ROSTER_LINES = 12

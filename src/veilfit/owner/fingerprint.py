@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilfit.data.table import MOST_BLOCK_ROWS
-from veilfit.stats.design import Values
-from veilfit.stats.spec import NUMERAL, Column, Spec, level_key
+from veilfit.names import NUMERAL, level_key
+from veilfit.stats.arrays import Values
+from veilfit.stats.model.spec import Column, Spec
 
 Words = NDArray[np.uint64]
 

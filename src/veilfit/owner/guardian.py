@@ -5,8 +5,8 @@ import time
 from dataclasses import dataclass
 
 from veilfit import files
-from veilfit.chain.board import Board, is_digest
 from veilfit.chain.node import Node, Refused
+from veilfit.chain.study_contract import StudyContract, is_digest
 from veilfit.chain.wallet import pauses
 from veilfit.errors import ChainError, PrivacyError, StudyError
 from veilfit.owner.ledger import Entry, Ledger
@@ -41,24 +41,24 @@ def release(
     if not listed or listed.key != home.card.key:
         raise StudyError(f"{home.card.label} is not a guardian of this study. Check --home.")
     connection, ledger = Connection(study, home, rpc), Ledger(home)
-    board = connection.board
+    on_chain = connection.on_chain
     connection.require_no_stranger(RELEASE_ROUND)
-    status = status_on(board)
+    status = status_on(on_chain)
     if not status.is_closed and not status.is_due:
         raise ChainError(f"The round cannot be closed. {status.next_step}")
     included = [card.address for card in status.submitted]
     _require_pinned_quorum(study, home, included)
 
-    closing = board.close(connection.wallet, included)
+    closing = on_chain.close(connection.wallet, included)
     entry = ledger.entry(study, RELEASE_ROUND)
     if entry is None:
-        if _final_set(board, confirmations, timeout) != set_hash(included):
+        if _final_set(on_chain, confirmations, timeout) != set_hash(included):
             raise ChainError("The round closed with another set than the node first showed. Run the command again.")
         # A release cannot be taken back, so the node's word is not enough: each signature is checked.
-        receipts = board.receipts(1, included)
+        receipts = on_chain.receipts(1, included)
         if not all(map(is_digest, receipts.values())):
             raise ChainError("The node's answers do not agree with each other. Try again, or use another --rpc.")
-        board.fetch(1, receipts)
+        on_chain.fetch(1, receipts)
         message = make_release(study, home.identity, included)
         with home.exclusively():
             entry = ledger.record(Entry.now(study, kind="release", round=RELEASE_ROUND, message=message))
@@ -81,11 +81,13 @@ def _require_pinned_quorum(study: Study, home: Home, included: list[str]) -> Non
         )
 
 
-def _final_set(board: Board, confirmations: int | None, timeout: float) -> bytes:
+def _final_set(on_chain: StudyContract, confirmations: int | None, timeout: float) -> bytes:
     pause, started, has_said = pauses(), time.monotonic(), False
     while True:
-        block = _final_block(board.node, confirmations)
-        if board.node.data("eth_getCode", board.contract.address, block) and (found := board.closed_set(block)):
+        block = _final_block(on_chain.node, confirmations)
+        if on_chain.node.data("eth_getCode", on_chain.contract.address, block) and (
+            found := on_chain.closed_set(block)
+        ):
             return found
         if time.monotonic() - started > timeout:
             raise ChainError("The round is closed, but the close is not final yet. Run the command again later.")

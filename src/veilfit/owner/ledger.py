@@ -12,7 +12,7 @@ from veilfit.party.home import Home, HomeLike
 from veilfit.protocol.formats import plain
 from veilfit.protocol.study import Decline, Study
 from veilfit.protocol.submission import Submission
-from veilfit.stats.spec import Record
+from veilfit.records import Record
 
 
 class Contribution(Record):

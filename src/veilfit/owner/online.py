@@ -4,8 +4,8 @@ import logging
 import time
 
 from veilfit import files
-from veilfit.chain.board import DECLINED, Board, is_digest
 from veilfit.chain.node import Node
+from veilfit.chain.study_contract import DECLINED, StudyContract, is_digest
 from veilfit.chain.wallet import Wallet, current_fees, ether, pauses
 from veilfit.errors import ChainError, FitError, PrivacyError, listing
 from veilfit.owner.ledger import Ledger
@@ -31,25 +31,25 @@ def submission_gas(study: Study, round_number: int) -> int:
 class Connection:
     def __init__(self, study: Study, home: Home, rpc: str | None) -> None:
         self.study, self.home = study, home
-        self.board = Board(Node(rpc), study)
-        self.board.require_published()
+        self.on_chain = StudyContract(Node(rpc), study)
+        self.on_chain.require_published()
 
     @property
     def wallet(self) -> Wallet:
-        return Wallet(self.board.node, self.home.identity, self.home)
+        return Wallet(self.on_chain.node, self.home.identity, self.home)
 
     def require_no_stranger(self, round_number: int) -> None:
         """Stops a home that was restored from an old backup from signing a round again."""
         if Ledger(self.home).entry(self.study, round_number):
             return
-        if self.board.receipt(round_number, self.home.card.address) >= DECLINED:
+        if self.on_chain.receipt(round_number, self.home.card.address) >= DECLINED:
             raise PrivacyError(
                 f"The contract holds this party's answer to round {round_number}, but the ledger does not. "
                 "This home is an old copy. Use the current one; nothing was signed."
             )
 
     def send(self, submission: Submission) -> list[Transaction]:
-        mined = self.board.submit(self.wallet, submission)
+        mined = self.on_chain.submit(self.wallet, submission)
         return [mined] if mined else []
 
     def take_part(
@@ -73,7 +73,7 @@ class Connection:
             if course.round == course.plan.rounds:
                 break
             receipts = self._await_round(submission, transactions, timeout)
-            participant.learn(self.board.fetch(course.round, receipts, archived.get(course.round, ())))
+            participant.learn(self.on_chain.fetch(course.round, receipts, archived.get(course.round, ())))
         if course.stop_reason:
             raise FitError(course.stop_reason)
         return Sent(course.round, transactions)
@@ -81,7 +81,7 @@ class Connection:
     def _require_open(self) -> None:
         """Signing for a study that cannot finish would bind the data to it for nothing."""
         self.require_no_stranger(1)
-        status = status_on(self.board)
+        status = status_on(self.on_chain)
         if status.is_past_deadline:
             raise ChainError("The study's deadline has passed, so nothing was signed. Wait for a new study.")
         if status.declined and not self.study.guardians:
@@ -90,7 +90,7 @@ class Connection:
     def _cost(self) -> str:
         rounds = self.study.outline.plan.rounds
         gas = max(submission_gas(self.study, each) for each in range(1, min(rounds, 3) + 1))
-        price = ether(gas * current_fees(self.board.node).likely)
+        price = ether(gas * current_fees(self.on_chain.node).likely)
         count = "One transaction" if rounds == 1 else f"Up to {rounds} transactions, each"
         return f"{count} of at most {gas:,} gas: about {price} at today's fee, from {self.home.card.address}."
 
@@ -99,7 +99,7 @@ class Connection:
         answered = started
         while True:
             try:
-                receipts = self.board.receipts(own.round)
+                receipts = self.on_chain.receipts(own.round)
             except ChainError:
                 if time.monotonic() - answered > min(OUTAGE_SECONDS, timeout or OUTAGE_SECONDS):
                     raise
@@ -113,7 +113,7 @@ class Connection:
                 log.info("Round %d: all owners are in", own.round)
                 return receipts
             if DECLINED in receipts.values():
-                raise FitError(status_on(self.board).next_step)
+                raise FitError(status_on(self.on_chain).next_step)
             if not is_digest(receipts[own.signer]):
                 # A reorganisation has dropped it.
                 transactions += self.send(own)

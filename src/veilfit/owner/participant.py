@@ -21,7 +21,7 @@ from veilfit.protocol.submission import Submission, make_submission
 from veilfit.protocol.transcript import Transcript
 from veilfit.stats.cells import screen_sums
 from veilfit.stats.course import Course
-from veilfit.stats.slots import Sums
+from veilfit.stats.sums.slots import Sums
 from veilfit.stats.weighted import site_step
 
 log = logging.getLogger("veilfit")

@@ -8,10 +8,11 @@ from pydantic import AfterValidator, Field, StrictInt
 
 from veilfit import files
 from veilfit.errors import StudyError, suggestion
+from veilfit.names import name_key
 from veilfit.party.home import Home
+from veilfit.records import Record
 from veilfit.stats.cells import MIN_CELL
 from veilfit.stats.leverage import LOWEST_LIMIT
-from veilfit.stats.spec import Record, name_key
 
 WHOLE_RULES = ("pins", "min-rows", "terms", "leverage", "same-roster", "same-rows", "one-quorum")
 COLUMN_RULES = ("constant", "rare")

@@ -13,6 +13,7 @@ from veilfit.data import sources
 from veilfit.data.problems import Problem
 from veilfit.data.site import Site, Vocabulary
 from veilfit.errors import DataError, PrivacyError, StudyError, listing
+from veilfit.names import header_key, name_key
 from veilfit.owner import rules
 from veilfit.owner.ledger import Contribution, Entry, Ledger
 from veilfit.owner.policy import Finding, Policy
@@ -21,8 +22,7 @@ from veilfit.party.home import Home, HomeLike
 from veilfit.protocol.identity import Card
 from veilfit.protocol.study import Study
 from veilfit.results.grid import Grid, number
-from veilfit.stats.slots import to_units
-from veilfit.stats.spec import header_key, name_key
+from veilfit.stats.sums.slots import to_units
 
 
 def refusal(findings: Sequence[Finding]) -> list[str]:

@@ -8,8 +8,8 @@ from veilfit.owner.scan import Scan, Tally
 from veilfit.protocol.identity import Card
 from veilfit.protocol.study import Study
 from veilfit.stats.cells import Cell, Group, declared_values
-from veilfit.stats.design import Monomial
-from veilfit.stats.spec import Spec
+from veilfit.stats.model.design import Monomial
+from veilfit.stats.model.spec import Spec
 
 
 def protectors(study: Study, me: Card | None, pinned: Sequence[Card]) -> list[Card]:

@@ -22,12 +22,14 @@ from veilfit.data.table import Rows
 from veilfit.errors import DataError
 from veilfit.owner.fingerprint import Fingerprint
 from veilfit.protocol.study import Study
-from veilfit.stats import algebra, exact, leverage
+from veilfit.stats import leverage
+from veilfit.stats.arrays import Floats, Values
 from veilfit.stats.cells import Cells
-from veilfit.stats.design import Floats, Values, atom_values, evaluate
-from veilfit.stats.moments import Moments
-from veilfit.stats.slots import FINEST_DECIMALS, Sums
-from veilfit.stats.spec import Spec
+from veilfit.stats.model.design import atom_values, evaluate
+from veilfit.stats.model.spec import Spec
+from veilfit.stats.statistics.moments import Moments
+from veilfit.stats.sums import algebra, exact
+from veilfit.stats.sums.slots import FINEST_DECIMALS, Sums
 
 T = TypeVar("T")
 

@@ -89,7 +89,7 @@ def decline(
             "so it cannot decline. Run `veilfit submit` to finish."
         )
     if connection:
-        connection.board.decline(connection.wallet, message)
+        connection.on_chain.decline(connection.wallet, message)
     elif output:
         files.write_new(output, message.to_json())
     return message

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from veilfit import files
-from veilfit.chain.board import DECLINED, Board, is_digest
 from veilfit.chain.node import Node
+from veilfit.chain.study_contract import DECLINED, StudyContract, is_digest
 from veilfit.chain.wallet import Wallet
 from veilfit.errors import FitError, StudyError
 from veilfit.party.home import Home, HomeLike
@@ -45,21 +45,21 @@ def relay(
         else:
             result.skipped += reply.signature in loaded
             loaded[reply.signature] = reply
-    board = Board(Node(rpc), study)
-    board.require_published()
-    wallet = Wallet(board.node, home.identity, home)
+    on_chain = StudyContract(Node(rpc), study)
+    on_chain.require_published()
+    wallet = Wallet(on_chain.node, home.identity, home)
 
     submissions = sorted(
         (each for each in loaded.values() if isinstance(each, Submission)), key=lambda each: each.round
     )
     for number, group in itertools.groupby(submissions, key=lambda each: each.round):
-        if fresh := _admissible(board, number, list(group), result):
-            result.transactions += board.relay(wallet, fresh)
+        if fresh := _admissible(on_chain, number, list(group), result):
+            result.transactions += on_chain.relay(wallet, fresh)
             result.sent += len(fresh)
     for decline in (each for each in loaded.values() if isinstance(each, Decline)):
-        if is_digest(board.receipt(1, decline.signer or "")):
+        if is_digest(on_chain.receipt(1, decline.signer or "")):
             result.refused.append(f"{decline.signer} has submitted, so its decline is void.")
-        elif mined := board.decline(wallet, decline):
+        elif mined := on_chain.decline(wallet, decline):
             result.transactions.append(mined)
             result.sent += 1
         else:
@@ -78,12 +78,12 @@ def export_round(
     study = files.load(Study, study)
     if not study.terms.spec.has_rounds:
         raise StudyError("This study has one round, so its owners need no round file. Leave out -o.")
-    board = Board(Node(rpc), study)
-    status = status_on(board)
+    on_chain = StudyContract(Node(rpc), study)
+    status = status_on(on_chain)
     number = number or status.round
     if not 1 <= number <= status.round - (not status.is_complete):
         raise FitError(f"Round {number} is not complete, so it has no file yet. {status.next_step}")
-    found = RoundFile(submissions=tuple(each.submission for each in board.fetch(number, board.receipts(number))))
+    found = RoundFile(submissions=tuple(each.submission for each in on_chain.fetch(number, on_chain.receipts(number))))
     if output:
         files.write_new(output, found.to_json())
     return found
@@ -105,11 +105,13 @@ def _checked(study: Study, source: Reply | files.PathLike) -> Reply:
     return reply
 
 
-def _admissible(board: Board, number: int, submissions: list[Submission], result: Relayed) -> list[Submission]:
-    study = board.study
-    receipts = board.receipts(number)
-    previous = board.receipts(number - 1) if 1 < number <= study.outline.plan.rounds else None
-    is_late = number == 1 and board.is_past_deadline()
+def _admissible(
+    on_chain: StudyContract, number: int, submissions: list[Submission], result: Relayed
+) -> list[Submission]:
+    study = on_chain.study
+    receipts = on_chain.receipts(number)
+    previous = on_chain.receipts(number - 1) if 1 < number <= study.outline.plan.rounds else None
+    is_late = number == 1 and on_chain.is_past_deadline()
     fresh = []
     for each in submissions:
         receipt, digest = receipts[each.signer], each.digest(study)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from veilfit import files
 from veilfit.errors import ChainError, HomeError, StudyError
+from veilfit.names import name_key
 from veilfit.party.home import Home, HomeLike
 from veilfit.party.keyfile import KeyFile, imported_account_key
 from veilfit.protocol.formats import plain
 from veilfit.protocol.identity import Card, Identity
-from veilfit.stats.spec import name_key
 
 if TYPE_CHECKING:
     from veilfit.chain.node import Node

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from veilfit import files
-from veilfit.chain.board import DECLINED, Board, is_digest
 from veilfit.chain.node import Node
+from veilfit.chain.study_contract import DECLINED, StudyContract, is_digest
 from veilfit.errors import listing
 from veilfit.protocol.identity import Card
 from veilfit.protocol.study import RELEASE_ROUND, Study
@@ -75,21 +75,21 @@ class Status:
 
 def status(study: Study | files.PathLike, *, rpc: str | None = None) -> Status:
     study = files.load(Study, study)
-    return status_on(Board(Node(rpc), study))
+    return status_on(StudyContract(Node(rpc), study))
 
 
-def status_on(board: Board) -> Status:
-    study, number = board.study, 1
-    board.require_published()
+def status_on(on_chain: StudyContract) -> Status:
+    study, number = on_chain.study, 1
+    on_chain.require_published()
     # Read first: once the deadline has passed, the receipts can no longer change.
-    is_past_deadline = board.is_past_deadline()
-    receipts = board.receipts(number)
+    is_past_deadline = on_chain.is_past_deadline()
+    receipts = on_chain.receipts(number)
     while number < study.outline.plan.rounds and all(map(is_digest, receipts.values())):
-        following = board.receipts(number + 1)
+        following = on_chain.receipts(number + 1)
         if not any(map(is_digest, following.values())):
             break
         number, receipts = number + 1, following
-    releases = board.receipts(RELEASE_ROUND) if study.guardians else {}
+    releases = on_chain.receipts(RELEASE_ROUND) if study.guardians else {}
     return Status(
         study,
         number,
@@ -97,6 +97,6 @@ def status_on(board: Board) -> Status:
         pending=[study.owners[each] for each, receipt in receipts.items() if receipt < DECLINED],
         declined=[study.owners[each] for each, receipt in receipts.items() if receipt == DECLINED],
         released=[study.guardians[each] for each, receipt in releases.items() if is_digest(receipt)],
-        is_closed=bool(study.guardians and board.closed_set()),
+        is_closed=bool(study.guardians and on_chain.closed_set()),
         is_past_deadline=is_past_deadline,
     )

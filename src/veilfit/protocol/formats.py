@@ -8,7 +8,7 @@ from eth_utils.address import to_checksum_address
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, StrictInt, ValidationError
 
 from veilfit.errors import StudyError
-from veilfit.stats.spec import Record
+from veilfit.records import Record
 
 VERSION = 1
 

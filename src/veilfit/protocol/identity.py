@@ -15,7 +15,7 @@ from pydantic import ValidationError, model_validator
 from veilfit.errors import StudyError
 from veilfit.protocol import signing
 from veilfit.protocol.formats import Address, Document, Key, Signature
-from veilfit.stats.spec import Text
+from veilfit.records import Text
 
 _SEAL = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CHACHA20_POLY1305)
 _SEAL_LABEL = b"veilfit/1/study-key"

@@ -7,7 +7,7 @@ left unused, so that anything but a complete total is told from one.
 from collections.abc import Sequence
 
 from veilfit.errors import FitError, StudyError, listing
-from veilfit.stats.slots import Layout
+from veilfit.stats.sums.slots import Layout
 
 COUNT_BITS = 16
 UNUSED_BITS = 48

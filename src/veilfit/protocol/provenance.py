@@ -2,7 +2,7 @@
 
 from veilfit.protocol.formats import Count, Hash
 from veilfit.protocol.submission import Submission
-from veilfit.stats.spec import Record
+from veilfit.records import Record
 
 
 class Transaction(Record):

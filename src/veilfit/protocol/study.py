@@ -9,6 +9,7 @@ from eth_utils.crypto import keccak
 from pydantic import Field, StrictInt, model_validator
 
 from veilfit.errors import StudyError
+from veilfit.names import repeated
 from veilfit.protocol import signing
 from veilfit.protocol.formats import (
     VERSION,
@@ -26,8 +27,9 @@ from veilfit.protocol.formats import (
 from veilfit.protocol.identity import Card, Identity
 from veilfit.protocol.packing import Packing
 from veilfit.protocol.paillier import KEY_BITS, PublicKey
+from veilfit.records import Record, Text
 from veilfit.stats.course import Plan, Stage
-from veilfit.stats.spec import Record, Spec, Text, repeated
+from veilfit.stats.model.spec import Spec
 
 MIN_OWNERS = 3
 MAX_OWNERS = 2000
@@ -71,7 +73,7 @@ def _decline_digest(domain: signing.Domain, study: str) -> bytes:
     return domain.digest("Decline(bytes32 study)", study)
 
 
-class Terms(Record):
+class StudyDefinition(Record):
     title: Text
     spec: Spec
     researcher: Card
@@ -117,7 +119,7 @@ class Terms(Record):
 class Outline:
     """What follows from a study's terms, signed or not."""
 
-    terms: Terms
+    terms: StudyDefinition
 
     @cached_property
     def plan(self) -> Plan:
@@ -188,11 +190,11 @@ class Study(Document):
     kind = "study"
     max_bytes = 8_000_000
 
-    terms: Terms
+    terms: StudyDefinition
     signature: Signature
 
     @classmethod
-    def signed(cls, terms: Terms, researcher: Identity) -> "Study":
+    def signed(cls, terms: StudyDefinition, researcher: Identity) -> "Study":
         return cls(terms=terms, signature=researcher.sign(Outline(terms).digest))
 
     @model_validator(mode="after")

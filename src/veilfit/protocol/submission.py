@@ -12,7 +12,7 @@ from veilfit.protocol.formats import Address, Blob, Document, Hash, Key, Signatu
 from veilfit.protocol.identity import Identity
 from veilfit.protocol.pads import Pads
 from veilfit.protocol.study import MAX_OWNERS, NO_INPUT, RELEASE_ROUND, Study, ascending
-from veilfit.stats.slots import Sums, to_units
+from veilfit.stats.sums.slots import Sums, to_units
 
 
 class Submission(Document):

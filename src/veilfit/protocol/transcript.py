@@ -9,7 +9,7 @@ from veilfit.protocol.paillier import PrivateKey
 from veilfit.protocol.study import NO_INPUT, RELEASE_ROUND, Study
 from veilfit.protocol.submission import Submission, set_hash
 from veilfit.stats.course import Course
-from veilfit.stats.slots import from_units
+from veilfit.stats.sums.slots import from_units
 
 
 class Transcript:

@@ -16,10 +16,10 @@ from veilfit.protocol.provenance import Posted, Transaction
 from veilfit.protocol.study import RELEASE_ROUND, Study
 from veilfit.protocol.submission import set_hash
 from veilfit.protocol.transcript import Transcript
+from veilfit.records import Record
 from veilfit.researcher.analyzing import analyze
-from veilfit.researcher.holdings import Holding
+from veilfit.researcher.opened_study import OpenedStudy
 from veilfit.results.analysis import Analysis
-from veilfit.stats.spec import Record
 
 DISCLOSURE = (
     "The bundle holds the study's key. Whoever has it can read the pooled totals, and so fit any linear model on the "
@@ -58,7 +58,7 @@ def export_bundle(
     analysis = analyze(study, home=home, rpc=rpc)
     contents = Contents(
         study=analysis.study,
-        prime=Holding.load(home, analysis.study.id).key(home).prime,
+        prime=OpenedStudy.load(home, analysis.study.id).key(home).prime,
         opening=tuple(analysis.opening),
         posted=tuple(analysis.posted),
         results=analysis.to_dict(),
@@ -109,25 +109,25 @@ def _difference(claimed: Any, found: Any, path: str) -> str | None:
 
 
 def _check_chain(contents: Contents, rpc: str) -> None:
-    from veilfit.chain.board import Board
     from veilfit.chain.node import Node
+    from veilfit.chain.study_contract import StudyContract
 
     study = contents.study
-    board = Board(Node(rpc), study)
-    board.require_published()
+    on_chain = StudyContract(Node(rpc), study)
+    on_chain.require_published()
     submissions = [each.submission for each in contents.posted]
     for number in sorted({each.round for each in submissions}):
-        if not board.holds([each for each in submissions if each.round == number]):
+        if not on_chain.holds([each for each in submissions if each.round == number]):
             raise ChainError(
                 f"The contract holds other submissions for round {number} than the bundle. Do not rely on it."
             )
     included = [each.signer for each in submissions if each.round != RELEASE_ROUND]
-    if study.guardians and board.closed_set() != set_hash(included):
+    if study.guardians and on_chain.closed_set() != set_hash(included):
         raise ChainError("The round closed with another set of owners than the bundle's. Do not rely on it.")
     cited = {each.hash for each in contents.opening} | {
         each.transaction for each in contents.posted if each.transaction
     }
-    if strays := [each for each in sorted(cited) if not board.was_touched_by(each)]:
+    if strays := [each for each in sorted(cited) if not on_chain.was_touched_by(each)]:
         raise ChainError(
             f"The submissions are on the chain, but the node does not show {strays[0]} as a transaction of this study. "
             "If it has pruned its receipts, use another --rpc."

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from veilfit.chain.board import Board, is_digest
+from veilfit.chain.study_contract import StudyContract, is_digest
 from veilfit.errors import FitError, listing
 from veilfit.party.status import status_on
 from veilfit.protocol.provenance import Posted
@@ -10,26 +10,28 @@ from veilfit.protocol.study import RELEASE_ROUND
 from veilfit.protocol.transcript import Transcript
 
 
-def collect_round(board: Board, transcript: Transcript) -> list[Posted]:
+def collect_round(on_chain: StudyContract, transcript: Transcript) -> list[Posted]:
     """Advances the transcript by its current round."""
-    study, course = board.study, transcript.course
+    study, course = on_chain.study, transcript.course
     numbers = [course.round, RELEASE_ROUND] if study.guardians else [course.round]
     # Releases are read first: once they are in, the owners' receipts cannot change.
-    last = board.receipts(numbers[-1])
+    last = on_chain.receipts(numbers[-1])
     if awaited := [study.signers(numbers[-1])[each].name for each, receipt in last.items() if not is_digest(receipt)]:
-        step = status_on(board).next_step if course.round == 1 else f"Round {course.round} awaits {listing(awaited)}."
+        step = (
+            status_on(on_chain).next_step if course.round == 1 else f"Round {course.round} awaits {listing(awaited)}."
+        )
         if course.round > 8 and course.unsettled:
             step += (
                 f" The data may be separated: {listing(course.unsettled)} had not settled after "
                 f"{course.round - 1} rounds."
             )
         raise FitError(f"There is no fit yet. {step}")
-    receipts = {number: last if number == numbers[-1] else board.receipts(number) for number in numbers}
-    posted = [each for number in numbers for each in board.fetch(number, receipts[number])]
+    receipts = {number: last if number == numbers[-1] else on_chain.receipts(number) for number in numbers}
+    posted = [each for number in numbers for each in on_chain.fetch(number, receipts[number])]
     submissions = [each.submission for each in posted]
-    transcript.advance(submissions, board.aggregate(submissions))
+    transcript.advance(submissions, on_chain.aggregate(submissions))
 
     shares = Counter(each.transaction for each in posted)
-    mined = {each: board.node.receipt(each) for each in shares if each}
+    mined = {each: on_chain.node.receipt(each) for each in shares if each}
     gas = {each: receipt["gasUsed"] // shares[each] for each, receipt in mined.items() if receipt}
     return [each.model_copy(update={"gas": gas.get(each.transaction or "")}) for each in posted]

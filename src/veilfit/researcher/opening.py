@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from veilfit import files
-from veilfit.chain.board import Board
 from veilfit.chain.contract import Contract, is_deployed
 from veilfit.chain.node import Node
+from veilfit.chain.study_contract import StudyContract
 from veilfit.chain.wallet import Wallet
 from veilfit.errors import ChainError, StudyError
 from veilfit.party.home import Home, HomeLike
@@ -17,8 +17,8 @@ from veilfit.party.setup import contract_address
 from veilfit.protocol.formats import canonical, plain
 from veilfit.protocol.identity import Card
 from veilfit.protocol.paillier import PrivateKey
-from veilfit.protocol.study import MIN_OWNERS, Decline, Study, Terms
-from veilfit.researcher.holdings import Holding
+from veilfit.protocol.study import MIN_OWNERS, Decline, Study, StudyDefinition
+from veilfit.researcher.opened_study import OpenedStudy
 from veilfit.researcher.study_file import StudyFile, StudySource
 
 log = logging.getLogger("veilfit")
@@ -54,25 +54,25 @@ def open_study(
     cards = [plain(card) for card in (*owners, *guardians)]
     request = [repr(described.settings), cards, node.chain_id, (contract or "").lower()]
     attempt = hashlib.sha256(canonical(request)).hexdigest()
-    holding = _earlier(home, node, attempt, output)
-    if holding is None:
+    opened = _earlier(home, node, attempt, output)
+    if opened is None:
         if output:
             files.require_free(output)
         address = Contract(node, contract_address(home, node, contract)).address
-        holding = _draw_up(described, home, node, address, owners, guardians)
+        opened = _draw_up(described, home, node, address, owners, guardians)
         with home.exclusively():
-            holding.save(home)
-            home.note("opening", attempt, {"study": holding.study.id, "is_done": False})
+            opened.save(home)
+            home.note("opening", attempt, {"study": opened.study.id, "is_done": False})
 
-    board = Board(node, holding.study)
-    mined = list(board.publish(Wallet(node, home.identity, home)))
-    if mined or not holding.opening:
-        opening = mined if len(mined) == len(holding.study.outline.pages) else board.publications()
-        holding.model_copy(update={"opening": tuple(opening)}).save(home)
+    on_chain = StudyContract(node, opened.study)
+    mined = list(on_chain.publish(Wallet(node, home.identity, home)))
+    if mined or not opened.opening:
+        opening = mined if len(mined) == len(opened.study.outline.pages) else on_chain.publications()
+        opened.model_copy(update={"opening": tuple(opening)}).save(home)
     if output:
-        files.write_new(output, holding.study.to_json())
-    home.note("opening", attempt, {"study": holding.study.id, "is_done": True})
-    return holding.study
+        files.write_new(output, opened.study.to_json())
+    home.note("opening", attempt, {"study": opened.study.id, "is_done": True})
+    return opened.study
 
 
 def _now(node: Node) -> int:
@@ -80,11 +80,11 @@ def _now(node: Node) -> int:
     return max(node.head().timestamp, int(time.time()))
 
 
-def _earlier(home: Home, node: Node, attempt: str, output: files.PathLike | None) -> Holding | None:
+def _earlier(home: Home, node: Node, attempt: str, output: files.PathLike | None) -> OpenedStudy | None:
     if not (note := home.recall("opening", attempt)):
         return None
-    holding = Holding.load(home, note["study"])
-    terms, text = holding.study.terms, holding.study.to_json().encode()
+    opened = OpenedStudy.load(home, note["study"])
+    terms, text = opened.study.terms, opened.study.to_json().encode()
     if output and Path(output).is_file() and files.read_bytes(output, len(text)) == text:
         if not is_deployed(node, terms.contract):
             raise ChainError(
@@ -92,10 +92,10 @@ def _earlier(home: Home, node: Node, attempt: str, output: files.PathLike | None
                 "Check --rpc and run the command again. If the chain has really lost it, as a local node does when it "
                 "stops, deploy again and open a new study under another file name."
             )
-        return holding
+        return opened
     if note["is_done"] or 0 < terms.deadline <= _now(node) or not is_deployed(node, terms.contract):
         return None
-    return holding
+    return opened
 
 
 def _draw_up(
@@ -105,7 +105,7 @@ def _draw_up(
     address: str,
     owners: Sequence[Card],
     guardians: Sequence[Card],
-) -> Holding:
+) -> OpenedStudy:
     settings, key = described.settings, PrivateKey.generate(described.settings.key_bits)
     fields = {
         "title": settings.title,
@@ -122,8 +122,8 @@ def _draw_up(
         "sealed_keys": [card.seal(key.prime) for card in owners if described.spec.has_rounds],
         "declines": _declines(home, node, owners),
     }
-    study = Study.signed(files.validated(Terms, fields, "the study"), home.identity)
-    return Holding(study=study, sealed_key=home.card.seal(key.prime))
+    study = Study.signed(files.validated(StudyDefinition, fields, "the study"), home.identity)
+    return OpenedStudy(study=study, sealed_key=home.card.seal(key.prime))
 
 
 def _declines(home: Home, node: Node, owners: Sequence[Card]) -> list[Decline]:
@@ -133,6 +133,6 @@ def _declines(home: Home, node: Node, owners: Sequence[Card]) -> list[Decline]:
         terms = fields["study"]["terms"]
         is_wider = roster < {card["address"] for card in terms["owners"]}
         if is_wider and terms["chain_id"] == node.chain_id and is_deployed(node, terms["contract"]):
-            board = Board(node, Holding.model_validate(fields).study)
-            found += [each for each in board.declines() if each.signer not in roster]
+            on_chain = StudyContract(node, OpenedStudy.model_validate(fields).study)
+            found += [each for each in on_chain.declines() if each.signer not in roster]
     return found

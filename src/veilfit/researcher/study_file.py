@@ -12,29 +12,24 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictI
 
 from veilfit import files
 from veilfit.errors import StudyError, suggestion
+from veilfit.names import name_key
 from veilfit.protocol.identity import Card
 from veilfit.protocol.study import MAX_OWNERS, MIN_OWNERS, packings_of
+from veilfit.records import Record, Text
 from veilfit.stats.course import Plan
-from veilfit.stats.formula import parse_formula
-from veilfit.stats.spec import MAX_MODELS, Column, Family, Record, Spec, Text, name_key
+from veilfit.stats.families import DEFAULT_FAMILY
+from veilfit.stats.model.formula import parse_formula
+from veilfit.stats.model.spec import MAX_MODELS, Column, FamilyName, Spec
 
 log = logging.getLogger("veilfit")
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_FAMILIES = {"logistic": "binomial", "logit": "binomial", "linear": "gaussian", "normal": "gaussian"}
 
 
 def _column_fields(value: object) -> object:
     if not isinstance(value, dict):
         raise ValueError('should be a table, such as { range = [0, 110] } or { levels = ["no", "yes"] }')
     return {key: files.labels(each) if key in ("levels", "merge", "missing") else each for key, each in value.items()}
-
-
-def _family(value: object) -> object:
-    if isinstance(value, str) and value not in ("gaussian", "binomial", "poisson"):
-        hint = suggestion(_FAMILIES.get(value.lower(), value), ("gaussian", "binomial", "poisson"))
-        raise ValueError(f"should be gaussian, binomial or poisson.{hint}")
-    return value
 
 
 def _deadline(value: object) -> datetime | int:
@@ -55,7 +50,7 @@ Patterns = Annotated[tuple[StrictStr, ...], BeforeValidator(lambda value: [value
 
 class _ModelEntry(Record):
     formula: StrictStr
-    family: Annotated[Family, BeforeValidator(_family)] = "gaussian"
+    family: FamilyName = DEFAULT_FAMILY
 
 
 class _Settings(Record):

@@ -16,13 +16,13 @@ from veilfit.results import tables
 from veilfit.results.fit import Fit, Summary, frame, json_ready
 from veilfit.results.grid import Grid
 from veilfit.results.saved import save_fits
-from veilfit.stats import collinearity, comparison, describe
 from veilfit.stats.course import Course
-from veilfit.stats.design import design_of
-from veilfit.stats.estimate import Estimate
-from veilfit.stats.formula import parse_formula
-from veilfit.stats.linear import fit_linear
-from veilfit.stats.moments import EXCLUDED
+from veilfit.stats.inference import collinearity, comparison, describe
+from veilfit.stats.inference.estimate import Estimate
+from veilfit.stats.inference.linear import fit_linear
+from veilfit.stats.model.design import design_of
+from veilfit.stats.model.formula import parse_formula
+from veilfit.stats.statistics.moments import EXCLUDED
 from veilfit.text import markdown_text, spreadsheet_text
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Analysis:
 
     def ridge(self, model: Fit | str | None = None, penalty: float | None = None) -> collinearity.Ridge:
         fit = next(iter(self.models.values())) if model is None else self._resolved(model)
-        if not fit.estimate.is_linear:
+        if not fit.estimate.family.is_least_squares:
             raise FitError(f"Ridge is for linear models, and {fit.name!r} is {fit.family}. Choose another.")
         return collinearity.ridge(self.pooled, fit.estimate.design, penalty)
 

@@ -10,17 +10,15 @@ import numpy as np
 from veilfit import files
 from veilfit.errors import FitError, listing
 from veilfit.results.grid import Grid, number, p_value
-from veilfit.stats import families
-from veilfit.stats.design import Floats, Values, evaluate
-from veilfit.stats.estimate import Coefficient, Estimate
-from veilfit.stats.spec import Spec
+from veilfit.stats.arrays import Floats, Values
+from veilfit.stats.inference.estimate import Coefficient, Estimate
+from veilfit.stats.model.design import evaluate
+from veilfit.stats.model.spec import Spec
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from veilfit.data.site import Site
-
-RATIOS = {"binomial": "Odds ratio", "poisson": "Rate ratio"}
 
 
 class Summary(str):
@@ -158,7 +156,7 @@ class Fit:
         estimate, design = self.estimate, self.estimate.design
         if not self.converged:
             raise FitError(f"Model {self.name!r} cannot predict. {self.failure}")
-        if self.spec.site_effects and not estimate.is_linear:
+        if self.spec.site_effects and not estimate.family.is_least_squares:
             raise FitError(
                 "With site effects, each site keeps its own intercept, so this model cannot predict. Fit one without."
             )
@@ -171,8 +169,8 @@ class Fit:
         critical = estimate.critical_value(alpha)
         ends = {"prediction": eta, "conf_low": eta - critical * spread, "conf_high": eta + critical * spread}
         with np.errstate(over="ignore"):
-            found = {name: families.mean(design.model.family, each) for name, each in ends.items()}
-        if estimate.is_linear:
+            found = {name: estimate.family.mean(each) for name, each in ends.items()}
+        if estimate.family.is_least_squares:
             margin = critical * np.sqrt(spread**2 + noise)
             found |= {"pred_low": eta - margin, "pred_high": eta + margin}
         return found
@@ -194,7 +192,7 @@ class Fit:
             return dict(row) | dict(zip(("ratio", "ratio_low", "ratio_high"), ratios, strict=True))
 
         rows = self.estimate.coefficients(alpha)
-        return [dict(row) if self.estimate.is_linear else with_ratios(row) for row in rows]
+        return [dict(row) if self.estimate.family.is_least_squares else with_ratios(row) for row in rows]
 
     def to_dict(self) -> dict[str, Any]:
         estimate = self.estimate
@@ -221,15 +219,15 @@ class Fit:
         if self.failure:
             return [Grid(title, [], [], [self.failure, *aliased])]
         ends = [f"{100 * each:.4g}%" for each in (alpha / 2, 1 - alpha / 2)]
-        keys = ["conf_low", "conf_high"] if estimate.is_linear else ["ratio", "ratio_low", "ratio_high"]
-        tests = ["t", "p"] if estimate.is_linear else ["z", "p", RATIOS[self.family]]
+        keys = ["conf_low", "conf_high"] if estimate.family.is_least_squares else ["ratio", "ratio_low", "ratio_high"]
+        tests = ["t", "p"] if estimate.family.is_least_squares else ["z", "p", estimate.family.ratio_name or ""]
         rows = [
             [
                 row["term"],
                 *(number(row[key]) for key in ("estimate", "std_error")),
                 number(row["statistic"], 4),
                 p_value(row["p_value"]),
-                *(number(row[key], 6 if estimate.is_linear else 5) for key in keys),
+                *(number(row[key], 6 if estimate.family.is_least_squares else 5) for key in keys),
                 *([number(self.inflation.get(row["term"]), 3)] if diagnostics else []),
             ]
             for row in self.rows(alpha)
@@ -241,7 +239,9 @@ class Fit:
             for test in estimate.joint_tests()
             if test["df"] > 1
         ]
-        return grids + [Grid("", ["Joint test", "df", "F" if estimate.is_linear else "χ²", "p"], joint)] * bool(joint)
+        return grids + [
+            Grid("", ["Joint test", "df", "F" if estimate.family.is_least_squares else "χ²", "p"], joint)
+        ] * bool(joint)
 
     def _footer(self) -> list[str]:
         def some(**labels: str) -> str:
@@ -249,7 +249,7 @@ class Fit:
 
         found = self.statistics
         sites = ", with an intercept for each site" * self.spec.site_effects
-        if self.estimate.is_linear:
+        if self.estimate.family.is_least_squares:
             return [
                 f"n = {self.nobs:,}{sites}; residual standard error {number(found['sigma'])} on {self.df_resid:,} df",
                 some(

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from veilfit.results.fit import RATIOS, Fit
+from veilfit.results.fit import Fit
 from veilfit.results.grid import number
-from veilfit.stats.moments import Pooled
+from veilfit.stats.statistics.moments import Pooled
 
 _WIDTH = 720
 
@@ -69,7 +69,7 @@ def coefficient_plot(fit: Fit) -> str:
     labels = [_clipped(row["term"], 36) for row in rows]
     left, bottom = 20 + 7 * max(map(len, labels)), 26 * len(rows) + 8
     axis = _Axis.around([0, *(row[end] for row in rows for end in ("conf_low", "conf_high"))], left, _WIDTH - 24)
-    is_linear, parts = fit.estimate.is_linear, []
+    is_linear, parts = fit.estimate.family.is_least_squares, []
     ratio_digits = max(3, 2 - math.floor(math.log10(axis.high - axis.low)))
     for tick in axis.ticks() if is_linear else axis.ratio_ticks():
         label = number(tick) if is_linear else number(math.exp(tick), ratio_digits)
@@ -82,7 +82,7 @@ def coefficient_plot(fit: Fit) -> str:
             _line(axis(row["conf_low"]), y, axis(row["conf_high"]), y, "data"),
             f'<circle cx="{axis(row["estimate"])}" cy="{y}" r="3.5"/>',
         ]
-    what = "Coefficients" if is_linear else f"{RATIOS[fit.family]}s, on a log scale,"
+    what = "Coefficients" if is_linear else f"{fit.estimate.family.ratio_name}s, on a log scale,"
     return _figure(bottom + 24, parts, f"{what} with 95% confidence intervals.")
 
 
@@ -90,7 +90,7 @@ def line_plot(fit: Fit, pooled: Pooled) -> str:
     """Only for a model of one numeric predictor. No row is known, so none is drawn."""
     model = fit.estimate.design.model
     names = {factor.column for factor in model.factors[1:]}
-    cannot_predict = not fit.converged or (fit.spec.site_effects and not fit.estimate.is_linear)
+    cannot_predict = not fit.converged or (fit.spec.site_effects and not fit.estimate.family.is_least_squares)
     if len(names) != 1 or model.offsets or cannot_predict or fit.df_resid < 1:
         return ""
     column = fit.spec.column[names.pop()]
@@ -123,7 +123,7 @@ def line_plot(fit: Fit, pooled: Pooled) -> str:
             _text(left - 8, y(tick) + 4, number(tick), "end"),
         ]
     points = {key: [f"{x(a)},{y(b)}" for a, b in zip(xs, values, strict=True)] for key, values in found.items()}
-    outcome = {"binomial": "Probability of ", "poisson": "Mean "}.get(fit.family, "") + model.outcome.label
+    outcome = fit.estimate.family.mean_name + " " + model.outcome.label
     parts += [
         f'<polygon class="band" points="{" ".join(points["conf_low"] + points["conf_high"][::-1])}"/>',
         f'<polyline class="data" points="{" ".join(points["prediction"])}"/>',

@@ -79,7 +79,7 @@ def methods(analysis: Analysis) -> str:
         "The AUC pools pairs of rows within sites.": "binomial" in families,
         "Each model has a fixed intercept for each site, which was removed at the site.": spec.site_effects,
         "Standard errors in the study's own models are heteroscedasticity-robust (HC1).": spec.robust,
-        "Terms that were linear combinations of earlier ones were left out.": any(
+        "StudyDefinition that were linear combinations of earlier ones were left out.": any(
             fit.aliased for fit in analysis.models.values()
         ),
         "Tests are two-sided and not adjusted for multiplicity.": True,

@@ -8,10 +8,11 @@ from pydantic import model_validator
 
 from veilfit import files
 from veilfit.protocol.formats import Count, Document
+from veilfit.records import Record, Text
 from veilfit.results.fit import Fit, json_ready
-from veilfit.stats.design import design_of
-from veilfit.stats.estimate import Estimate, Status
-from veilfit.stats.spec import Model, Record, Spec, Text
+from veilfit.stats.inference.estimate import Estimate, Status
+from veilfit.stats.model.design import design_of
+from veilfit.stats.model.spec import Model, Spec
 
 Number = float | None
 """None stands for NaN."""

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from veilfit.errors import counted
 from veilfit.results.grid import Grid, number, p_value
-from veilfit.stats import describe
-from veilfit.stats.collinearity import Ridge
-from veilfit.stats.comparison import Comparison
-from veilfit.stats.moments import EXCLUDED, Pooled
+from veilfit.stats.inference import describe
+from veilfit.stats.inference.collinearity import Ridge
+from veilfit.stats.inference.comparison import Comparison
+from veilfit.stats.statistics.moments import EXCLUDED, Pooled
 
 
 def missing_counts(pooled: Pooled) -> dict[str, int]:

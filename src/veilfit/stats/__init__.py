@@ -1,1 +1,1 @@
-"""Terms, exact sums and fits. Pure: no files, keys or network."""
+"""StudyDefinition, exact sums and fits. Pure: no files, keys or network."""

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from veilfit.errors import StudyError
-from veilfit.stats.design import Floats, Values
-from veilfit.stats.slots import Layout, Sums, count_slot
-from veilfit.stats.spec import Spec
+from veilfit.stats.arrays import Floats, Values
+from veilfit.stats.model.spec import Spec
+from veilfit.stats.sums.slots import Layout, Sums, count_slot
 
 MIN_CELL = 3
 _MAX_SCREENED_CELLS = 30_000

@@ -10,13 +10,13 @@ from typing import Literal
 
 from veilfit.errors import FitError, listing
 from veilfit.stats.cells import MIN_CELL, Cell, screen_layout
-from veilfit.stats.design import Design, design_of
-from veilfit.stats.estimate import Estimate
-from veilfit.stats.linear import fit_linear
-from veilfit.stats.moments import Moments, Pooled
+from veilfit.stats.inference.estimate import Estimate
+from veilfit.stats.inference.linear import fit_linear
+from veilfit.stats.model.design import Design, design_of
+from veilfit.stats.model.spec import Model, Spec
 from veilfit.stats.search import Search
-from veilfit.stats.slots import Layout, Sums
-from veilfit.stats.spec import Model, Spec
+from veilfit.stats.statistics.moments import Moments, Pooled
+from veilfit.stats.sums.slots import Layout, Sums
 from veilfit.stats.weighted import Step, step_layout
 
 MAX_ROUNDS = 25

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilfit.errors import DataError
-from veilfit.stats.design import Floats
+from veilfit.stats.arrays import Floats
 
 LOWEST_LIMIT = 0.5
 """The tightest limit that a policy may set. Leverages add up to the rank, so suspects stay few."""

@@ -6,12 +6,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from veilfit.stats import algebra
-from veilfit.stats.design import ONE, Design
-from veilfit.stats.estimate import Estimate, Status, chi2_tail, criteria
-from veilfit.stats.linear import fit_linear, least_squares, spans_constant
-from veilfit.stats.moments import Pooled, impossible_totals
-from veilfit.stats.slots import Sums, rounding_error
+from veilfit.stats.inference.estimate import Estimate, Status, chi2_tail, criteria
+from veilfit.stats.inference.linear import fit_linear, least_squares, spans_constant
+from veilfit.stats.model.design import ONE, Design
+from veilfit.stats.statistics.moments import Pooled, impossible_totals
+from veilfit.stats.sums import algebra
+from veilfit.stats.sums.slots import Sums, rounding_error
 from veilfit.stats.weighted import SCALED_DECIMALS, Step, information, rescaled
 
 SIGNIFICANT_BITS = 128
@@ -180,7 +180,7 @@ class Search:
         inflation = fit.rows / fit.df_residual if fit.df_residual > 0 else math.nan
         root = algebra.floats(basis.root) @ (directions * np.sqrt(np.maximum(sizes, 0) * inflation))
         fit = dataclasses.replace(fit, root=root, is_robust=True)
-        if not fit.is_linear:
+        if not fit.family.is_least_squares:
             return fit
         slopes = [j for j, term in enumerate(self.design.terms) if term != "Intercept" and j in self.kept]
         test = fit.wald("model", slopes)

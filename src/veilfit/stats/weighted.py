@@ -10,9 +10,11 @@ from typing import Literal
 import numpy as np
 from flint import fmpq_mat
 
-from veilfit.stats import algebra, exact, families, leverage
-from veilfit.stats.design import ONE, Design, Floats, Values, evaluate
-from veilfit.stats.slots import Layout, Slot, Sums, wide_slot
+from veilfit.stats import leverage
+from veilfit.stats.arrays import Floats, Values
+from veilfit.stats.model.design import ONE, Design, evaluate
+from veilfit.stats.sums import algebra, exact
+from veilfit.stats.sums.slots import Layout, Slot, Sums, wide_slot
 
 _SCALARS = {
     "gaussian": (),
@@ -83,7 +85,9 @@ def site_step(design: Design, step: Step, values: Values, site_effects: bool, wa
     # The constant comes first whether or not the model has it, so that leverage always counts it.
     x = evaluate([{ONE: 1}, *design.columns], values)
     y, offset = evaluate([design.outcome, design.offset], values)
-    intercept = families.site_intercept(family, y, np.zeros_like(y)) if site_effects else 0.0
+    intercept = (
+        design.model.distribution.site_intercept(y, np.zeros_like(y), np.ones_like(y), None) if site_effects else 0.0
+    )
     if intercept is None:
         return SiteStep({})
 
@@ -92,30 +96,36 @@ def site_step(design: Design, step: Step, values: Values, site_effects: bool, wa
     else:
         # Column by column, so that equal rows tie exactly, which BLAS does not promise.
         eta = sum((float(b) * column for b, column in zip(step.coefficients, x[1:], strict=True)), offset)
-        eta = eta + (families.site_intercept(family, y, eta) or 0.0) if site_effects else eta
-    fit = families.fitted(family, y, eta)
-    peak = float(fit.log_weights.max())
-    relative = np.exp(fit.log_weights - peak)
+        eta = (
+            eta + (design.model.distribution.site_intercept(y, eta, np.ones_like(y), None) or 0.0)
+            if site_effects
+            else eta
+        )
+    fit = design.model.distribution.fit_rows(y, eta)
+    peak = float(fit.log_information.max())
+    relative = np.exp(fit.log_information - peak)
     if site_effects:
         x[1:] -= (x[1:] @ relative / relative.sum())[:, None]
 
     if step.kind == "robust":
-        gram, exposure, row = _weighted_gram(x, fit.residuals, watched)
+        gram, exposure, row = _weighted_gram(x, fit.scores, watched)
         return SiteStep(rescaled(_matrix_sums(design, gram, 1.0), step.scales), exposure, row)
 
     # Weights are scaled to a peak of one, so that underflow cannot hide an isolated row.
     gram, exposure, row = _weighted_gram(x, np.sqrt(relative), watched)
     sums = _matrix_sums(design, gram, math.exp(peak))
-    pull = fit.residuals + (np.exp(fit.log_weights) * (eta - offset) if step.kind == "start" else 0)
+    pull = fit.scores + (np.exp(fit.log_information) * (eta - offset) if step.kind == "start" else 0)
     sums |= {("score", j): Fraction(float(score)) for j, score in enumerate(x[1:] @ pull)}
     if step.kind == "start":
-        sums["saturated"] = Fraction(families.saturated_poisson_log_likelihood(y))
+        sums["saturated"] = Fraction(float((fit.log_likelihoods + fit.deviances / 2).sum()))
         return SiteStep(sums, exposure, row)
 
-    sums["deviance"] = Fraction(fit.deviance)
+    sums["deviance"] = Fraction(float(fit.deviances.sum()))
     if family == "binomial":
-        sums["brier"] = Fraction(float(fit.residuals @ fit.residuals))
-        sums["concordant"] = Fraction(families.concordant_pairs(y, eta))
+        sums["brier"] = Fraction(float(fit.scores @ fit.scores))
+        sums["concordant"] = Fraction(
+            design.model.distribution.site_extras(y, eta, np.ones_like(y), False)["concordant"]
+        )
         sums["pairs"] = Fraction(int(y.sum()) * int(len(y) - y.sum()))
         # The score reveals Σμx, which can rest on one row even where the weights μ(1 − μ) do not.
         exposure, row = max((exposure, row), _largest_share(eta), _largest_share(-eta))

@@ -7,7 +7,9 @@ from typing import Literal, TypedDict
 import numpy as np
 
 from veilfit.errors import VeilfitError
-from veilfit.stats.design import Design, Floats
+from veilfit.stats.arrays import Floats
+from veilfit.stats.families import Family
+from veilfit.stats.model.design import Design
 
 Status = Literal["converged", "separated", "not converged"]
 
@@ -46,8 +48,8 @@ class Estimate:
     """The terms that were still moving when a model without a fit stopped."""
 
     @property
-    def is_linear(self) -> bool:
-        return self.design.model.family == "gaussian"
+    def family(self) -> Family:
+        return self.design.model.distribution
 
     @property
     def covariance(self) -> Floats:
@@ -59,7 +61,7 @@ class Estimate:
             raise VeilfitError(f"alpha is {alpha}, and must lie between 0 and 1: 0.05 gives 95% intervals.")
         from scipy import special
 
-        lower = special.stdtrit(self.df_residual, alpha / 2) if self.is_linear else special.ndtri(alpha / 2)
+        lower = special.stdtrit(self.df_residual, alpha / 2) if self.family.uses_t else special.ndtri(alpha / 2)
         return -float(lower)
 
     def coefficients(self, alpha: float = 0.05) -> list[Coefficient]:
@@ -68,7 +70,7 @@ class Estimate:
         errors = np.sqrt(self.covariance.diagonal())
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = self.values / errors
-        tails = special.stdtr(self.df_residual, -abs(ratios)) if self.is_linear else special.ndtr(-abs(ratios))
+        tails = special.stdtr(self.df_residual, -abs(ratios)) if self.family.uses_t else special.ndtr(-abs(ratios))
         margins = self.critical_value(alpha) * errors
         return [
             Coefficient(
@@ -98,7 +100,7 @@ class Estimate:
             # The shortest u with R·u = b has the squared length bᵀV⁻¹b.
             shortest = np.linalg.lstsq(rows / lengths[:, None], self.values[columns] / lengths)[0]
             square = float(shortest @ shortest)
-        if not self.is_linear:
+        if not self.family.uses_t:
             return JointTest(term=name, df=df, statistic=square, p_value=chi2_tail(square, df))
         ratio = square / max(df, 1)
         return JointTest(term=name, df=df, statistic=ratio, p_value=f_tail(ratio, df, self.df_residual))

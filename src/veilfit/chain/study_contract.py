@@ -44,7 +44,7 @@ def is_digest(receipt: bytes) -> bool:
     return receipt > DECLINED
 
 
-class Board:
+class StudyContract:
     def __init__(self, node: Node, study: Study) -> None:
         if node.chain_id != study.terms.chain_id:
             raise ChainError(

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import TypedDict
 
-from veilfit.stats.estimate import Estimate, chi2_tail, f_tail
-from veilfit.stats.moments import Pooled
+from veilfit.stats.inference.estimate import Estimate, chi2_tail, f_tail
+from veilfit.stats.statistics.moments import Pooled
 
 
 class Comparison(TypedDict):
@@ -44,7 +44,7 @@ def compare(pooled: Pooled, fits: Sequence[Estimate]) -> list[Comparison]:
             smaller = min(nested, key=lambda each: each.df_residual)
             df, drop = smaller.df_residual - fit.df_residual, _deviance(smaller) - _deviance(fit)
             row["against"], row["df"] = smaller.design.model.name, df
-            if fit.is_linear:
+            if fit.family.is_least_squares:
                 f = drop / df * fit.df_residual / _deviance(fit) if _deviance(fit) else math.nan
                 row["test"], row["statistic"], row["p_value"] = "F", f, f_tail(f, df, fit.df_residual)
             else:
@@ -54,7 +54,7 @@ def compare(pooled: Pooled, fits: Sequence[Estimate]) -> list[Comparison]:
 
 
 def _deviance(fit: Estimate) -> float:
-    return fit.statistics["rss" if fit.is_linear else "deviance"]
+    return fit.statistics["rss" if fit.family.is_least_squares else "deviance"]
 
 
 def _is_nested(pooled: Pooled, smaller: Estimate, larger: Estimate) -> bool:

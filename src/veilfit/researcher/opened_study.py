@@ -8,17 +8,17 @@ from veilfit.protocol.formats import Blob, plain
 from veilfit.protocol.paillier import PrivateKey
 from veilfit.protocol.provenance import Transaction
 from veilfit.protocol.study import Study
-from veilfit.stats.spec import Record
+from veilfit.records import Record
 
 
-class Holding(Record):
+class OpenedStudy(Record):
     study: Study
     sealed_key: Blob = Field(repr=False)
     """Sealed to the party's own card, so that its passphrase protects this too."""
     opening: tuple[Transaction, ...] = ()
 
     @classmethod
-    def load(cls, home: Home, study_id: str) -> "Holding":
+    def load(cls, home: Home, study_id: str) -> "OpenedStudy":
         fields = home.recall("study", study_id)
         if fields is None:
             raise HomeError(f"{home.path} did not open this study, so it lacks the key. Use the researcher's --home.")

@@ -10,10 +10,10 @@ from typing import cast
 from flint import fmpq_mat, fmpz_mat
 
 from veilfit.errors import FitError, StudyError
-from veilfit.stats import algebra
-from veilfit.stats.design import ONE, Combination, Monomial, design_of, indicator, monomial_label, times
-from veilfit.stats.slots import Layout, Sums, count_slot, monomial_slot, rounding_error
-from veilfit.stats.spec import MAX_TERMS, Spec
+from veilfit.stats.model.design import ONE, Combination, Monomial, design_of, indicator, monomial_label, times
+from veilfit.stats.model.spec import MAX_TERMS, Spec
+from veilfit.stats.sums import algebra
+from veilfit.stats.sums.slots import Layout, Sums, count_slot, monomial_slot, rounding_error
 
 EXCLUDED = "excluded"
 

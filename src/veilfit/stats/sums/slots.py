@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from veilfit.errors import DataError, listing
-from veilfit.stats.design import Atom, Monomial
-from veilfit.stats.spec import Spec
+from veilfit.stats.model.design import Atom, Monomial
+from veilfit.stats.model.spec import Spec
 
 FINEST_DECIMALS = 60
 UNDECLARED_BOUND = 10**40

@@ -7,20 +7,15 @@ So all of a study's models, however they are coded, can be fitted from one Gram 
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from veilfit.errors import StudyError
-from veilfit.stats.spec import MAX_TERMS, Factor, Model, Spec, Term, term_label
-
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
-Values = Mapping[str, Floats]
-"""Rows by column. A category holds the position of each row's level."""
+from veilfit.stats.arrays import Floats, Values
+from veilfit.stats.model.spec import MAX_TERMS, Factor, Model, Spec, Term, term_label
 
 
 class Atom(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
 
-from veilfit.stats.design import Floats
+from veilfit.stats.arrays import Floats
 
 _PRECISIONS = (384, 1536, 6144, 24576)
 _SETTLED_BITS = 100

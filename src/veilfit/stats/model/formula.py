@@ -4,7 +4,8 @@ import re
 from typing import Literal, NoReturn
 
 from veilfit.errors import StudyError
-from veilfit.stats.spec import MAX_ORDER, MAX_POWER, MAX_TERMS, PLAIN_NAME, Factor, Family, Model, Term
+from veilfit.stats.families import DEFAULT_FAMILY
+from veilfit.stats.model.spec import MAX_ORDER, MAX_POWER, MAX_TERMS, PLAIN_NAME, Factor, Model, Term
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 10
@@ -14,7 +15,7 @@ _TRANSFORMS: dict[str, Literal["log", "sqrt"]] = {"log": "log", "sqrt": "sqrt"}
 _ALLOWED = "A formula may use names, `quoted names`, + - : * ( ), I(x^k), log(x), sqrt(x) and offset(x)."
 
 
-def parse_formula(formula: str, name: str = "main", family: Family = "gaussian") -> Model:
+def parse_formula(formula: str, name: str = "main", family: str = DEFAULT_FAMILY) -> Model:
     if len(formula) > MAX_LENGTH:
         raise StudyError(f"The formula is longer than {MAX_LENGTH:,} characters. Shorten it.")
     try:
@@ -33,7 +34,7 @@ class _Parser:
         self.intercept = True
         self.offsets: list[Factor] = []
 
-    def model(self, name: str, family: Family) -> Model:
+    def model(self, name: str, family: str) -> Model:
         outcome = self.factor()
         self.expect("~")
         terms = self.sum(0)

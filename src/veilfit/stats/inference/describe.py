@@ -6,9 +6,10 @@ from typing import TypedDict
 
 import numpy as np
 
-from veilfit.stats import algebra
-from veilfit.stats.design import ONE, Combination, Floats, indicator, monomial_label, product
-from veilfit.stats.moments import Pooled
+from veilfit.stats.arrays import Floats
+from veilfit.stats.model.design import ONE, Combination, indicator, monomial_label, product
+from veilfit.stats.statistics.moments import Pooled
+from veilfit.stats.sums import algebra
 
 
 class Description(TypedDict):

@@ -6,10 +6,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from veilfit.stats import algebra
-from veilfit.stats.design import ONE, Design, product
-from veilfit.stats.estimate import Estimate, criteria, f_tail
-from veilfit.stats.moments import Pooled
+from veilfit.stats.inference.estimate import Estimate, criteria, f_tail
+from veilfit.stats.model.design import ONE, Design, product
+from veilfit.stats.statistics.moments import Pooled
+from veilfit.stats.sums import algebra
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,12 @@ from veilfit.outsource.job import Manifest
 from veilfit.outsource.problem import Problem
 from veilfit.party.home import Home
 from veilfit.protocol.formats import Blob, Document
-from veilfit.stats.moments import Moments
-from veilfit.stats.spec import Spec, Text
+from veilfit.records import Text
+from veilfit.stats.model.spec import Spec
+from veilfit.stats.statistics.moments import Moments
 
 
-class Kept(Document):
+class JobSecrets(Document):
     kind = "job-secrets"
     max_bytes = 1_000_000_000
 
@@ -30,7 +31,7 @@ class Kept(Document):
     rows: Blob = Field(repr=False)
 
 
-class Vault:
+class JobSecretStore:
     def __init__(self, home: Home) -> None:
         self.home, self.folder = home, home.path / "outsourced"
 
@@ -46,18 +47,18 @@ class Vault:
         rows = np.array([problem.values[column.name] for column in spec.columns], "<f8").tobytes()
         secret, rows = (self.home.card.seal(each) if is_sealed else each for each in (secret, rows))
         name = problem.design.model.name
-        kept = Kept(
+        kept = JobSecrets(
             manifest=manifest, title=title, spec=spec, model=name, is_sealed=is_sealed, secret=secret, rows=rows
         )
         files.write_secret(self.folder / f"{manifest.id}.json", kept.to_json())
         self._pointer(job).write_text(manifest.id, "utf-8")
 
-    def open(self, job: Path) -> tuple[Kept, Problem, bytes]:
+    def open(self, job: Path) -> tuple[JobSecrets, Problem, bytes]:
         claimed, pointer = Manifest.of(job), self._pointer(job)
         path = self.folder / f"{claimed.id}.json"
         if not path.exists():
             raise HomeError(f"{self.home.path} did not prepare this job, so it lacks the key. Use the client's --home.")
-        kept = files.load(Kept, path)
+        kept = files.load(JobSecrets, path)
         # A worker that has had two jobs could hand back the one in the other's place.
         if kept.manifest != claimed or (pointer.exists() and pointer.read_text("utf-8") != claimed.id):
             raise FitError(

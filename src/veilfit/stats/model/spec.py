@@ -1,15 +1,15 @@
 """The statistical part of a study: its columns and models, as plain data."""
 
 import re
-import unicodedata
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictInt, model_validator
+from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
 
 from veilfit.errors import suggestion
-from veilfit.text import is_control
+from veilfit.names import header_key, level_key, repeated
+from veilfit.records import Record, Text
+from veilfit.stats.families import DEFAULT_FAMILY, FAMILIES, Family, family_name
 
 MAX_TERMS = 200
 MAX_POWER = 12
@@ -18,53 +18,12 @@ MAX_MODELS = 20
 LARGEST_VALUE = 1e40
 ALWAYS_MISSING = ("", "NA", "N/A", "NaN", "null", "?")
 
-Family = Literal["gaussian", "binomial", "poisson"]
 
-NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|[+-]?[0-9]+,[0-9]{1,2}")
 PLAIN_NAME = re.compile(r"(?:[^\W\d]|\.(?!\d))[\w.]*")
 
 
-def _plain(text: str) -> str:
-    if not text.strip() or any(map(is_control, text)):
-        raise ValueError("must be one line of text, without control characters")
-    return text
-
-
-Text = Annotated[str, Field(strict=True, max_length=200), AfterValidator(_plain)]
+FamilyName = Annotated[str, Field(strict=True), AfterValidator(family_name)]
 Bound = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
-
-
-def name_key(name: str) -> str:
-    """A name as it is compared: without regard to case or stray spaces."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
-
-
-def header_key(name: str) -> str:
-    """A header as it is compared: like a name, and `Body Mass` is `body_mass`."""
-    return name_key(name.replace("_", " ")) or name_key(name)
-
-
-def level_key(label: str) -> str:
-    """A level as it is compared: like a name, and `1.0` is `1`."""
-    key = name_key(label)
-    if NUMERAL.fullmatch(key):
-        return repr(float(key.replace(",", ".")) + 0.0).removesuffix(".0")
-    return key
-
-
-def repeated(keys: Iterable[str]) -> str | None:
-    seen = set()
-    for key in keys:
-        if key in seen:
-            return key
-        seen.add(key)
-    return None
-
-
-class Record(BaseModel):
-    """Immutable data that is validated on the way in."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class Column(Record):
@@ -122,7 +81,11 @@ class Model(Record):
     terms: Annotated[tuple[Term, ...], Field(max_length=MAX_TERMS)]
     intercept: StrictBool = True
     offsets: Annotated[tuple[Factor, ...], Field(max_length=4)] = ()
-    family: Family = "gaussian"
+    family: FamilyName = DEFAULT_FAMILY
+
+    @property
+    def distribution(self) -> Family:
+        return FAMILIES[self.family]
 
     @property
     def factors(self) -> list[Factor]:
@@ -152,7 +115,7 @@ class Spec(Record):
 
     @property
     def has_rounds(self) -> bool:
-        return self.screen or self.robust or any(model.family != "gaussian" for model in self.models)
+        return self.screen or self.robust or any(not model.distribution.is_least_squares for model in self.models)
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -179,11 +142,9 @@ class Spec(Record):
             if self.column[factor.column].levels and (not factor.is_plain or factor in model.offsets):
                 raise ValueError(f"{where}: {factor.column!r} is a category, so it cannot be used as a number")
         levels = self.column[model.outcome.column].levels
-        if levels and (len(levels) != 2 or model.family == "poisson"):
-            raise ValueError(
-                f"{where}: a category as outcome needs two levels (see `merge`) and cannot be a Poisson count"
-            )
-        if model.family != "gaussian" and not model.outcome.is_plain:
+        if levels and (fault := model.distribution.category_fault(len(levels))):
+            raise ValueError(f"{where}: {fault}")
+        if not model.distribution.is_least_squares and not model.outcome.is_plain:
             raise ValueError(f"{where}: the outcome of a {model.family} model must be a plain column")
         if model.outcome in model.factors[1:]:
             raise ValueError(f"{where}: {model.outcome.label} is on both sides of the formula")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from veilfit.errors import FitError
-from veilfit.stats import algebra
-from veilfit.stats.design import ONE, Design
-from veilfit.stats.linear import least_squares
-from veilfit.stats.moments import Pooled
+from veilfit.stats.inference.linear import least_squares
+from veilfit.stats.model.design import ONE, Design
+from veilfit.stats.statistics.moments import Pooled
+from veilfit.stats.sums import algebra
 
 
 def variance_inflation(pooled: Pooled, design: Design) -> dict[str, float]:

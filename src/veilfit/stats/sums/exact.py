@@ -13,8 +13,9 @@ from fractions import Fraction
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpz_mat
 
-from veilfit.stats import algebra
-from veilfit.stats.design import Atom, Floats, Mask, Monomial, Values, atom_values
+from veilfit.stats.arrays import Floats, Mask, Values
+from veilfit.stats.model.design import Atom, Monomial, atom_values
+from veilfit.stats.sums import algebra
 
 _DIGITS = 6
 _BASE = 10.0**_DIGITS

@@ -1,0 +1,1 @@
+"""From pooled totals to estimates, tests and descriptive tables."""

@@ -1,0 +1,1 @@
+"""The pooled statistics, one to a file. `veilfit.schedule` registers them."""

@@ -1,0 +1,1 @@
+"""Exact sums, the slots that carry them, and linear algebra on their totals."""
