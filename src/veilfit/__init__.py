@@ -82,6 +82,10 @@ _MODULES = {
     "results.saved": ["load_fits"],
 }
 
+# Type checkers cannot read a computed `__all__`, and would take it for an empty one. They use the imports above.
+if not TYPE_CHECKING:
+    __all__ = sorted(["outsource", *(name for names in _MODULES.values() for name in names)])
+
 
 def __getattr__(name: str) -> object:
     if name == "outsource":
@@ -93,4 +97,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return sorted(name for names in _MODULES.values() for name in names)
+    return list(globals()["__all__"])

@@ -3,13 +3,13 @@
 import atexit
 import gc
 import importlib
-import logging
 import os
 import signal
 import sys
 from collections.abc import Sequence
 
 from veilfit.cli.arguments import build_parser
+from veilfit.cli.progress import log_to_stderr
 from veilfit.cli.terminal import say
 from veilfit.errors import VeilfitError
 
@@ -21,11 +21,6 @@ _MODULES = {
 }
 
 
-class _Progress(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     arguments = parser.parse_args(argv)
@@ -35,9 +30,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not arguments.command:
         parser.print_help(sys.stderr)
         return 2
-    log = logging.getLogger("veilfit")
-    log.handlers, log.propagate = [_Progress()], False
-    log.setLevel(logging.INFO)
     # As for Ctrl-C, so that a throwaway node and its files are cleaned up.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
@@ -46,9 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)
     module = next(name for name, commands in _MODULES.items() if arguments.command in commands)
     try:
-        status: int | None = getattr(importlib.import_module(f"veilfit.cli.{module}"), f"run_{arguments.command}")(
-            arguments
-        )
+        run = getattr(importlib.import_module(f"veilfit.cli.{module}"), f"run_{arguments.command}")
+        with log_to_stderr():
+            status: int | None = run(arguments)
         sys.stdout.flush()
     except VeilfitError as error:
         say(f"veilfit: {error}")

@@ -8,7 +8,7 @@ from veilfit import files
 from veilfit.cli import shared
 from veilfit.cli.terminal import confirm, has_terminal, say, show, show_json
 from veilfit.errors import listing
-from veilfit.results.grid import Grid
+from veilfit.views.review import sums_text
 
 _KINDS = {
     "screen": "counts",
@@ -30,15 +30,13 @@ def run_check(arguments: Namespace) -> int:
         show_json(review.to_dict())
     else:
         if arguments.sums and not review.problems:
-            show(
-                Grid("", ["Sum", "Value"], [[key, f"{value:.15g}"] for key, value in review.sums().items()]).text()
-                + "\n\n"
-            )
+            show(sums_text(review.sums()) + "\n\n")
         show(review)
     if not review.ok:
-        causes = ["the problems in the data"] * bool(review.problems)
-        causes += dict.fromkeys(f"the rule {each.waiver}" for each in review.refusals)
-        causes += ["an earlier answer to this study"] * bool(review.conflict)
+        causes = ["the problems in the data"] if review.problems else []
+        causes += dict.fromkeys(f"the rule {finding.waiver}" for finding in review.refusals)
+        if review.conflict:
+            causes.append("an earlier answer to this study")
         say(f"veilfit: `submit` would refuse, for {listing(causes)}. The report gives the way on for each.")
     return int(not review.ok)
 
@@ -56,7 +54,8 @@ def run_submit(arguments: Namespace) -> None:
     elif arguments.output:
         show(f"The study finished in {sent.rounds} rounds, and needs no further reply.")
     elif sent.transactions:
-        show(f"Submitted{f' all {sent.rounds} rounds' if sent.rounds > 1 else ''}: {shared.cost(sent.transactions)}")
+        rounds = f" all {sent.rounds} rounds" if sent.rounds > 1 else ""
+        show(f"Submitted{rounds}: {shared.cost(sent.transactions)}")
     else:
         show("Already submitted; nothing more was sent.")
 
@@ -79,7 +78,9 @@ def run_history(arguments: Namespace) -> None:
         show_json([entry.model_dump(mode="json", exclude=hidden) for entry in entries])
         return
     for entry in entries:
-        what = _KINDS[entry.kind] + (f", round {entry.round}" if entry.kind not in ("release", "decline") else "")
+        what = _KINDS[entry.kind]
+        if entry.kind not in ("release", "decline"):
+            what += f", round {entry.round}"
         show(f"{entry.time}  {entry.title}: {what}")
         if entry.kind != "steps":
             show(f"    study {entry.study}, of {entry.researcher}")

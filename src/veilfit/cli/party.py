@@ -45,8 +45,9 @@ def run_trust(arguments: Namespace) -> None:
     home = shared.home(arguments)
     for card in veilfit.trust(arguments.cards, home=home, remove=arguments.remove):
         show(f"{'Unpinned' if arguments.remove else 'Pinned'} {card.label}")
-    for address, pin in () if arguments.cards else home.recall_all("pin").items():
-        show(f"{address} {pin['name']}")
+    if not arguments.cards:
+        for address, pin in home.recall_all("pin").items():
+            show(f"{address} {pin['name']}")
 
 
 def run_deploy(arguments: Namespace) -> None:

@@ -10,6 +10,7 @@ from veilfit import files
 from veilfit.cli import shared
 from veilfit.cli.terminal import say, show
 from veilfit.errors import FitError, listing
+from veilfit.views.study import gas_line
 
 _WHO_SAW_WHAT = """Who could see what
   Each owner      its own rows, and nothing of the others'.
@@ -35,9 +36,7 @@ def _present(analysis: "veilfit.Analysis", arguments: Namespace) -> int:
         show(getattr(analysis, f"to_{arguments.format}")())
     else:
         show(analysis.summary(table1=arguments.table1, diagnostics=arguments.vif))
-        gas = analysis.gas
-        each = listing(f"{spent:,}" if spent else "unknown" for spent in gas["submit"])
-        show(f"\nGas: {gas['open']:,} to open; {each} to submit")
+        show("\n" + gas_line(analysis))
     if arguments.save:
         analysis.save(arguments.save)
     if arguments.report:
@@ -49,10 +48,14 @@ def _present(analysis: "veilfit.Analysis", arguments: Namespace) -> int:
     return int(bool(failed))
 
 
+def _free_demo_name() -> str:
+    numbered = (f"veilfit-demo-{count}.html" for count in itertools.count(2))
+    return next(name for name in itertools.chain(["veilfit-demo.html"], numbered) if not Path(name).exists())
+
+
 def run_demo(arguments: Namespace) -> None:
-    names = (f"veilfit-demo{f'-{count}' if count > 1 else ''}.html" for count in itertools.count(1))
     if not arguments.report and os.access(".", os.W_OK):
-        arguments.report = next(name for name in names if not Path(name).exists())
+        arguments.report = _free_demo_name()
     _require_free(arguments)
     analysis = veilfit.demo(rpc=arguments.rpc)
     _present(analysis, arguments)
@@ -102,16 +105,12 @@ def run_verify(arguments: Namespace) -> None:
 
 
 def run_predict(arguments: Namespace) -> None:
-    from veilfit.results.prediction import predictions
-
     fits = veilfit.load_fits(arguments.fit)
     name = arguments.model or (next(iter(fits)) if len(fits) == 1 else None)
     if name not in fits:
         raise FitError(f"Choose a model with --model: {listing(map(repr, fits), 20)}.")
-    _emit(
-        predictions(fits[name], arguments.data, arguments.alpha, shared.site(arguments)).write_csv(),
-        arguments.output,
-    )
+    table = fits[name].prediction_table(arguments.data, arguments.alpha, shared.site(arguments))
+    _emit(table.write_csv(), arguments.output)
 
 
 def _emit(text: str, output: str | None) -> None:

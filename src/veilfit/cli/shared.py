@@ -21,7 +21,7 @@ def site(arguments: Namespace) -> "veilfit.Site":
 
 
 def cost(transactions: "list[Transaction]") -> str:
-    gas = sum(each.gas for each in transactions)
+    gas = sum(transaction.gas for transaction in transactions)
     if len(transactions) == 1:
         return f"{gas:,} gas, transaction {transactions[0].hash}"
     return f"{gas:,} gas in {len(transactions)} transactions"

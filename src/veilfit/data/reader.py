@@ -54,15 +54,18 @@ class Reader:
 
     def blocks(self, name: str, source: sources.Data) -> Iterator[Block]:
         reading = Reading(name, self.vocabulary, self.site, self.problems)
-        rows, reported = 0, time.monotonic()
+        rows, reported, is_long = 0, time.monotonic(), False
         for table in sources.tables(source, reading):
             for start in range(0, len(table.rows), MOST_BLOCK_ROWS):
                 part = slice(start, start + MOST_BLOCK_ROWS)
                 yield self._clean(Table(table.frame[part], table.rows[part]), reading)
             rows += len(table.rows)
             if time.monotonic() - reported > _PROGRESS_SECONDS:
-                log.info("Reading %s: %s rows so far", name, f"{rows:,}")
-                reported = time.monotonic()
+                # The mark lets a front end show these records as one bar, which the next record ends.
+                log.info("Reading %s: %s rows so far", name, f"{rows:,}", extra={"is_progress": True})
+                reported, is_long = time.monotonic(), True
+        if is_long:
+            log.info("Read %s: %s rows", name, f"{rows:,}")
 
     def _clean(self, table: Table, reading: Reading) -> Block:
         vocabulary = self.vocabulary

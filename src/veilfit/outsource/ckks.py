@@ -69,8 +69,8 @@ def solve(manifest: Manifest, folder: Path, answer: Path) -> None:
         raise StudyError(
             f"The job's ciphertexts and keys do not fit together ({error}). Ask for the job again."
         ) from None
-    for j, each in enumerate(position):
-        each.save(str(answer / f"coefficient-{j}.ckks"))
+    for j, coefficient in enumerate(position):
+        coefficient.save(str(answer / f"coefficient-{j}.ckks"))
 
 
 def recover(
@@ -97,8 +97,8 @@ def _logistic(scheme: Scheme, columns: list[list[Ciphertext]], degree: int) -> l
         ]
         factors = [_monic_factors(scheme, margin, degree) for margin in margins]
         # The leading coefficient goes onto the rows, at the scale that makes the step come out at the position's.
-        primes = [scheme.primes[each.coeff_modulus_size() - 1] for each in (position[0], *factors[0])]
-        scale = math.prod(primes) / math.prod(each.scale for each in factors[0])
+        primes = [scheme.primes[operand.coeff_modulus_size() - 1] for operand in (position[0], *factors[0])]
+        scale = math.prod(primes) / math.prod(factor.scale for factor in factors[0])
         moved = []
         for column, start, current in zip(columns, first, position, strict=True):
             terms = [

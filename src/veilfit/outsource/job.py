@@ -42,7 +42,8 @@ class Manifest(Document):
     def _coherent(self) -> Self:
         if self.rows * self.columns > MAX_CELLS:
             raise ValueError(f"a job may hold at most {MAX_CELLS:,} cells, rows times columns")
-        if (self.degree is None) == ((self.method, self.family) == ("ckks", "binomial")):
+        needs_degree = self.method == "ckks" and self.family == "binomial"
+        if needs_degree != (self.degree is not None):
             raise ValueError("degree is for logistic regression by ckks, and only for that")
         return self
 

@@ -45,7 +45,8 @@ class JobSecretStore:
     def keep(self, job: Path, manifest: Manifest, title: str, problem: Problem, secret: bytes) -> None:
         spec, is_sealed = problem.moments.spec, self.home.exists and self.home.is_protected
         rows = np.array([problem.values[column.name] for column in spec.columns], "<f8").tobytes()
-        secret, rows = (self.home.card.seal(each) if is_sealed else each for each in (secret, rows))
+        if is_sealed:
+            secret, rows = self.home.card.seal(secret), self.home.card.seal(rows)
         name = problem.design.model.name
         kept = JobSecrets(
             manifest=manifest, title=title, spec=spec, model=name, is_sealed=is_sealed, secret=secret, rows=rows
@@ -64,16 +65,13 @@ class JobSecretStore:
             raise FitError(
                 f"The answer is rejected: {job} is not the job that was prepared there. Ask the worker again."
             )
-        secret, rows = (
-            self.home.identity.unseal(each) if kept.is_sealed else each for each in (kept.secret, kept.rows)
-        )
+        secret, rows = kept.secret, kept.rows
+        if kept.is_sealed:
+            secret, rows = self.home.identity.unseal(secret), self.home.identity.unseal(rows)
         columns = np.frombuffer(rows, "<f8").reshape(len(kept.spec.columns), -1)
         moments = Moments(kept.spec)
-        return (
-            kept,
-            Problem(moments, moments.designs[kept.model], dict(zip(kept.spec.column, columns, strict=True))),
-            secret,
-        )
+        values = dict(zip(kept.spec.column, columns, strict=True))
+        return kept, Problem(moments, moments.designs[kept.model], values), secret
 
     def _pointer(self, job: Path) -> Path:
         return self.folder / f"{hashlib.sha256(bytes(job.resolve())).hexdigest()}.path"

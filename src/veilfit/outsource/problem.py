@@ -33,7 +33,7 @@ class Problem:
     @cached_property
     def pooled(self) -> Pooled:
         parts = (
-            {name: each[start : start + _BLOCK_ROWS] for name, each in self.values.items()}
+            {name: column[start : start + _BLOCK_ROWS] for name, column in self.values.items()}
             for start in range(0, self.rows, _BLOCK_ROWS)
         )
         first, *rest = (exact.monomial_gram(self.moments.computed, part) for part in parts)

@@ -96,17 +96,17 @@ def recover(
     # Four residues of a sum that three determine agree only if all four are right.
     bound = manifest.rows << 2 * (SECRET_BITS + BLIND_BITS)
     for chosen in itertools.chain(*(itertools.combinations(answers, count) for count in (CHANNELS, NEEDED + 1))):
-        sums = combined([modulus(each) for each in chosen], [answers[each] for each in chosen])
+        sums = combined([modulus(channel) for channel in chosen], [answers[channel] for channel in chosen])
         if max(sums) < bound:
             break
     else:
-        absent = listing(channel_name(each) for each in everyone if each not in answers)
+        absent = listing(channel_name(channel) for channel in everyone if channel not in answers)
         raise FitError(
             "The answer is rejected: more than one worker is wrong or has not answered"
             f"{f' (nothing from {absent})' if absent else ''}. Run `veilfit outsource solve` again, elsewhere."
         )
     half = 1 << SECRET_BITS - 1
-    gram = fmpq_mat(size, size, [(each + half) % (2 * half) - half for each in sums])
+    gram = fmpq_mat(size, size, [(total + half) % (2 * half) - half for total in sums])
     inner = range(manifest.columns)
     try:
         solution = algebra.floats(
@@ -117,14 +117,14 @@ def recover(
             "The answer is rejected: the workers' sums are not those of the rows. Use other workers."
         ) from None
     norms = _norms(problem)
-    wrong = [channel_name(each) for each in everyone if each not in chosen]
+    wrong = [channel_name(channel) for channel in everyone if channel not in chosen]
     return solution[:, 0] * norms[-1] / norms[:-1], wrong
 
 
 def combined(moduli: Sequence[int], residues: Sequence[Sequence[int]]) -> list[int]:
     """The Chinese remainder theorem, entry by entry."""
     product = math.prod(moduli)
-    weights = [product // each * pow(product // each, -1, each) for each in moduli]
+    weights = [product // prime * pow(product // prime, -1, prime) for prime in moduli]
     return [sum(map(int.__mul__, weights, entry)) % product for entry in zip(*residues, strict=True)]
 
 

@@ -21,7 +21,8 @@ except ImportError:
 Ciphertext = Any
 
 # The ring's degree and the primes' bits. SEAL refuses any choice below 128-bit security.
-_PARAMETERS = {"gaussian": (8192, [60, 50, 60]), "binomial": (16384, [50, *[36] * LEVELS, 60])}
+_LINEAR_PARAMETERS = (8192, [60, 50, 60])
+_SIGMOID_PARAMETERS = (16384, [50, *[36] * LEVELS, 60])
 # Keys for every fourth power of two only: half the keys, for half as many rotations again.
 _RADIX = 4
 
@@ -30,7 +31,7 @@ class Scheme:
     """The public side: parameters that follow from the manifest, and arithmetic."""
 
     def __init__(self, manifest: job.Manifest) -> None:
-        self.degree, bits = _PARAMETERS[manifest.family]
+        self.degree, bits = _SIGMOID_PARAMETERS if manifest.degree else _LINEAR_PARAMETERS
         parameters = sealapi.EncryptionParameters(sealapi.SCHEME_TYPE.CKKS)
         parameters.set_poly_modulus_degree(self.degree)
         parameters.set_coeff_modulus(sealapi.CoeffModulus.Create(self.degree, bits))

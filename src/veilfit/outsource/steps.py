@@ -23,14 +23,17 @@ from veilfit.outsource.job_secrets import JobSecretStore
 from veilfit.outsource.problem import Problem
 from veilfit.owner.scan import scan
 from veilfit.party.home import Home, HomeLike
-from veilfit.protocol.formats import VERSION
 from veilfit.researcher.study_file import StudyFile, StudySource
-from veilfit.results.fit import Fit, Summary
-from veilfit.results.grid import Grid, number
+from veilfit.results.fit import Fit
 from veilfit.stats.arrays import Floats
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.statistics.moments import Moments
+from veilfit.views.numbers import number
+from veilfit.views.outsourced import outsourced_summary
+from veilfit.views.summary import Summary
 
+OUTSOURCED_VERSION = 1
+"""Of `Outsourced.to_dict`."""
 TOLERANCE = 0.05
 """In standard errors."""
 _FAMILIES = {"ckks": ("gaussian", "binomial"), "rns": ("binomial",), "mask": ("gaussian",)}
@@ -64,7 +67,7 @@ class Outsourced:
     def to_dict(self) -> dict[str, Any]:
         return {
             "format": "veilfit-outsourced",
-            "version": VERSION,
+            "version": OUTSOURCED_VERSION,
             "title": self.title,
             "method": self.method,
             "verified": True,
@@ -75,14 +78,7 @@ class Outsourced:
         }
 
     def summary(self) -> Summary:
-        notes = [f"Outsourced by {self.method}, and checked against your own rows."]
-        if self.is_approximate:
-            notes.append(
-                f"The fit is approximate: about {number(self.distance, 2)} standard errors from maximum likelihood. "
-                "Use it to rank rows, not to quote odds ratios or p-values."
-            )
-        notes += [f"{each} was wrong or absent, and the others made up for it." for each in self.wrong_workers]
-        return Summary.of([Grid(self.title, [], [], notes), *self.fit.grids()])
+        return outsourced_summary(self)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -105,7 +101,8 @@ def prepare(
     described, job, secret_store = StudyFile.load(study), Path(job), JobSecretStore(Home.of(home))
     moments = Moments(described.spec)
     design = moments.designs[_chosen_model(described.spec, model, method)]
-    if (method == "mask") != (protocol in mask.LEAKS) or (protocol and method != "mask"):
+    protocol_suits_method = protocol in mask.LEAKS if method == "mask" else not protocol
+    if not protocol_suits_method:
         raise StudyError("--method mask and --protocol 1 or 2 go together. " + " ".join(mask.LEAKS.values()))
     if protocol and not accept_leak:
         raise PrivacyError(f"{mask.LEAKS[protocol]} To accept that, pass --accept-leak; otherwise use ckks.")
@@ -139,7 +136,8 @@ def solve(job: files.PathLike) -> None:
     manifest = Manifest.of(job)
     if manifest.method == "rns" and not manifest.channel:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            faults = pool.map(_solve_apart, [job / rns.channel_name(each + 1) for each in range(rns.CHANNELS)])
+            folders = [job / rns.channel_name(channel) for channel in range(1, rns.CHANNELS + 1)]
+            faults = pool.map(_solve_apart, folders)
             if message := "\n".join(filter(None, faults)):
                 raise StudyError(message)
     elif not (job / "answer").is_dir():
@@ -155,7 +153,9 @@ def finish(job: files.PathLike, *, home: HomeLike = None) -> Outsourced:
     if kept.manifest.method != "rns" and not (job / "answer").is_dir():
         raise FitError(f"{job} has no answer yet. Have the worker run `veilfit outsource solve`.")
     coefficients, wrong = method.recover(problem, kept.manifest, job, secret_store.folder, secret)
-    if not (off := problem.distance(coefficients, method.expected(problem, kept.manifest))) <= TOLERANCE:
+    off = problem.distance(coefficients, method.expected(problem, kept.manifest))
+    # Written so that NaN is rejected too.
+    if not off <= TOLERANCE:
         raise FitError(
             f"The answer is rejected: by your own rows it is {number(off, 2)} standard errors from the right one, and "
             f"the most allowed is {TOLERANCE}. Prepare a new job, for another worker."
@@ -165,12 +165,12 @@ def finish(job: files.PathLike, *, home: HomeLike = None) -> Outsourced:
 
 
 def _chosen_model(spec: Spec, name: str | None, method: str) -> str:
-    models = {each.name: each for each in spec.models}
+    models = {model.name: model for model in spec.models}
     if (name is None and len(models) > 1) or (name and name not in models):
         raise StudyError(f"A job holds one model. Choose it with --model: {listing(map(repr, models), 20)}.")
     model = models[name] if name else spec.models[0]
     if model.family not in _FAMILIES.get(method, ()):
-        offered = "; ".join(f"{each} fits {' and '.join(fitted)}" for each, fitted in _FAMILIES.items())
+        offered = "; ".join(f"{other} fits {' and '.join(fitted)}" for other, fitted in _FAMILIES.items())
         raise StudyError(f"The method {method} cannot fit a {model.family} model: {offered}.")
     if spec.site_effects or spec.robust or (model.offsets and not model.distribution.is_least_squares):
         raise StudyError(
@@ -197,4 +197,6 @@ def _solve_apart(channel: Path) -> str:
     if Manifest.of(channel).channel is None:
         return f"{channel} is not a channel. Copy the job again."
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    return done.stderr.removeprefix("veilfit: ").strip() or f"{channel} failed." if done.returncode else ""
+    if done.returncode == 0:
+        return ""
+    return done.stderr.removeprefix("veilfit: ").strip() or f"{channel} failed."

@@ -1,8 +1,7 @@
 """`check`: what would leave a site and what is wrong, worked out offline."""
 
 import hashlib
-import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,17 +20,13 @@ from veilfit.owner.scan import Scan, Tally, scan
 from veilfit.party.home import Home, HomeLike
 from veilfit.protocol.identity import Card
 from veilfit.protocol.study import Study
-from veilfit.results.grid import Grid, number
 from veilfit.stats.sums.slots import to_units
-
-
-def refusal(findings: Sequence[Finding]) -> list[str]:
-    return [f"{each.message}\n    To accept the risk: --waive {shlex.quote(each.waiver)}" for each in findings]
+from veilfit.views.review import refusal_lines, review_text
 
 
 def require_waived(findings: Iterable[Finding], policy: Policy) -> None:
     if refusing := [each for each in findings if not policy.waives(each)]:
-        raise PrivacyError("\n".join(["Privacy rules refuse, so this was not sent.", *refusal(refusing)]))
+        raise PrivacyError("\n".join(["Privacy rules refuse, so this was not sent.", *refusal_lines(refusing)]))
 
 
 @dataclass(frozen=True)
@@ -176,42 +171,7 @@ class Review:
         return str(self)
 
     def __str__(self) -> str:
-        reasons = [f"{name} is missing in {count:,}" for name, count in self.scan.missing.items() if count]
-        reasons += ["see the problems below"] * bool(self.scan.problems)
-        why = f" ({listing(reasons, 20)})" if self.rows_dropped else ""
-        rows = [
-            [
-                each["name"],
-                each["unit"] or "",
-                f"{each['missing']:,}",
-                *(number(each.get(k)) for k in ("min", "mean", "max")),
-            ]
-            for each in self.columns()
-        ]
-        levels = [
-            f"{each['name']}: " + ", ".join(f"{level} {count:,}" for level, count in each["levels"].items())
-            for each in self.columns()
-            if "levels" in each
-        ]
-        lines = [
-            f"{self.study.terms.title}, asked by {self.study.terms.researcher.label}",
-            f"{self.scan.rows_read:,} rows read, {self.rows_used:,} used, {self.rows_dropped:,} dropped{why}",
-            "",
-            Grid("", ["Column", "Unit", "Missing", "Min", "Mean", "Max"], rows, levels, text_columns=2).text(),
-            "",
-            f"What would leave: {what_leaves(self.study)} `veilfit check --sums` lists the sums.",
-        ]
-        waived = [f"{each.waiver}: {each.message}" for each in self.findings if self.policy.waives(each)]
-        sections = {
-            "Problems": self.scan.problems.lines(),
-            "Rules that refuse": [*filter(None, [self.conflict]), *refusal(self.refusals)],
-            "Waived": waived,
-        }
-        for heading, items in sections.items():
-            lines += ["", f"{heading}:", *(f"  {item}" for item in items)] if items else []
-        if not self.home.exists:
-            lines += ["", f"{self.home.path} holds no party, so pins and the ledger were not checked."]
-        return "\n".join([*lines, "", "Ready to submit." if self.ok else "`submit` would refuse."])
+        return review_text(self, what_leaves(self.study))
 
 
 def what_leaves(study: Study) -> str:

@@ -15,10 +15,10 @@ from veilfit.data.site import Site
 from veilfit.data.table import Reading
 from veilfit.errors import DataError, counted, suggestion
 from veilfit.names import level_key, name_key
-from veilfit.results.grid import number
 from veilfit.stats.model.spec import ALWAYS_MISSING, Factor
 from veilfit.stats.sums.exact import has_more_decimals
 from veilfit.text import printable
+from veilfit.views.numbers import number
 
 _SAMPLE_ROWS = 10_000
 _MOST_LEVELS = 12

@@ -1,1 +1,1 @@
-"""Fits as users see them: objects, tables, exports and the report."""
+"""Fits as users hold them. They compute, and leave all formatting to `veilfit.views`."""

@@ -1,32 +1,36 @@
 """A finished study: its fits, its tables and its provenance."""
 
-import csv
 import dataclasses
-import io
 import json
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from veilfit import files
 from veilfit.errors import FitError, StudyError, suggestion
-from veilfit.protocol.formats import VERSION
 from veilfit.protocol.provenance import Posted, Transaction
-from veilfit.protocol.study import RELEASE_ROUND, Study
-from veilfit.results import tables
-from veilfit.results.fit import Fit, Summary, frame, json_ready
-from veilfit.results.grid import Grid
+from veilfit.protocol.study import Study
+from veilfit.results import provenance
+from veilfit.results.cohort import Cohort, describe_cohort, excluded_count, missing_counts
+from veilfit.results.conversions import frame, json_ready
+from veilfit.results.curve import FittedCurve, fitted_curve
+from veilfit.results.fit import Fit
 from veilfit.results.saved import save_fits
 from veilfit.stats.course import Course
-from veilfit.stats.inference import collinearity, comparison, describe
+from veilfit.stats.inference import collinearity, comparison
 from veilfit.stats.inference.estimate import Estimate
 from veilfit.stats.inference.linear import fit_linear
 from veilfit.stats.model.design import design_of
 from veilfit.stats.model.formula import parse_formula
-from veilfit.stats.statistics.moments import EXCLUDED
-from veilfit.text import markdown_text, spreadsheet_text
+from veilfit.views.report import report_page
+from veilfit.views.study import study_csv, study_markdown, study_summary
+from veilfit.views.summary import Summary
 
 if TYPE_CHECKING:
     import pandas as pd
+
+RESULTS_VERSION = 1
+"""Of `Analysis.to_dict`. Stored bundles are verified against that JSON."""
 
 
 class Analysis:
@@ -37,6 +41,8 @@ class Analysis:
         self.ridges: dict[str, collinearity.Ridge] = {}
         self.warnings: list[str] = []
         """From a rehearsal: what each site's default policy would have refused."""
+        self.notes: list[str] = []
+        """Sentences on the privacy safeguards, shown under the title and again in the report's methods."""
 
     def __getitem__(self, name: str) -> Fit:
         if name not in self.models:
@@ -49,17 +55,14 @@ class Analysis:
         """Any linear model on the study's terms, from the same totals. Its errors are the classical ones."""
         spec = self.study.terms.spec
         model = parse_formula(formula)
-        for declared in self.models.values():
-            if declared.formula == model.formula and not name:
-                return declared
-        families = {each.family for each in spec.models if each.outcome == model.outcome}
-        if families and "gaussian" not in families:
-            raise FitError(
-                f"{model.outcome.label} is the outcome of a {families.pop()} model, and another such model needs "
-                "rounds "
-                "of its own. Open a study that lists it under [models]."
-            )
-        model = model.model_copy(update={"name": name or model.formula[:200]})
+        for known in self.models.values():
+            if not name and known.formula == model.formula and known.estimate.family.is_least_squares:
+                return known
+        if not name:
+            name = model.formula[:200]
+            if name in self.models:
+                name = f"linear {name}"[:200]
+        model = model.model_copy(update={"name": name})
         try:
             spec.check_model(model)
         except ValueError as error:
@@ -68,8 +71,16 @@ class Analysis:
 
     def compare(self, *models: Fit | str) -> "pd.DataFrame":
         """Of these fits, names or formulas; by default, of all the study's models."""
-        rows = self._comparisons([*map(self._resolved, models)] or [*self.models.values()])
-        return frame(rows, columns=list(comparison.Comparison.__annotations__)).set_index("model")
+        columns = list(comparison.Comparison.__annotations__)
+        return frame(self.comparisons(*models), columns=columns).set_index("model")
+
+    def comparisons(self, *models: Fit | str) -> list[comparison.Comparison]:
+        """The rows of `compare`."""
+        fits = [self._resolved(model) for model in models] if models else self.models.values()
+        return comparison.compare(self.pooled, [fit.estimate for fit in fits])
+
+    def curve(self, fit: Fit) -> FittedCurve | None:
+        return fitted_curve(fit, self.pooled)
 
     def ridge(self, model: Fit | str | None = None, penalty: float | None = None) -> collinearity.Ridge:
         fit = next(iter(self.models.values())) if model is None else self._resolved(model)
@@ -77,96 +88,77 @@ class Analysis:
             raise FitError(f"Ridge is for linear models, and {fit.name!r} is {fit.family}. Choose another.")
         return collinearity.ridge(self.pooled, fit.estimate.design, penalty)
 
+    @cached_property
+    def cohort(self) -> Cohort:
+        return describe_cohort(self.pooled)
+
     def table1(self) -> "pd.DataFrame":
-        return frame(describe.describe(self.pooled))
+        return frame(self.cohort.descriptions)
 
     def correlations(self) -> "pd.DataFrame":
-        names, matrix = describe.correlations(self.pooled)
-        return frame(matrix, index=names, columns=names)
+        names = self.cohort.variables
+        return frame(self.cohort.correlations, index=names, columns=names, copy=True)
 
     def sums(self) -> dict[str, float]:
         """The decrypted totals, by name."""
         return {name: float(value) for name, value in self.pooled.moments.labelled(self.pooled.sums).items()}
 
     @property
+    def title(self) -> str:
+        return self.study.terms.title
+
+    @property
     def excluded(self) -> int:
-        return int(self.pooled.sums[EXCLUDED])
+        return excluded_count(self.pooled)
 
     @property
     def missing(self) -> dict[str, int]:
-        return tables.missing_counts(self.pooled)
+        return missing_counts(self.pooled)
 
     @property
     def gas(self) -> dict[str, Any]:
         """From receipts. An owner's figure covers all its rounds, and is None if a receipt was not to be had."""
-        spent: dict[tuple[bool, str], list[int | None]] = {}
-        for each in self.posted:
-            spent.setdefault((each.submission.round == RELEASE_ROUND, each.submission.signer), []).append(each.gas)
-        totals = {key: None if None in each else sum(filter(None, each)) for key, each in spent.items()}
-        found: dict[str, Any] = {"open": sum(each.gas for each in self.opening)}
-        for (is_release, _), total in totals.items():
-            found.setdefault("release" if is_release else "submit", []).append(total)
-        return found
+        return provenance.gas_spent(self.opening, self.posted)
+
+    def chain_steps(self) -> list[provenance.ChainStep]:
+        return provenance.chain_steps(self.study, self.opening, self.posted)
 
     def to_dict(self) -> dict[str, Any]:
-        terms = self.study.terms
-        names, matrix = describe.correlations(self.pooled)
-        found = {
+        cohort = self.cohort
+        record = {
             "format": "veilfit-results",
-            "version": VERSION,
-            "title": terms.title,
+            "version": RESULTS_VERSION,
+            "title": self.title,
             "owners": self.owners,
             "rounds": self.rounds,
-            "site_effects": terms.spec.site_effects,
+            "site_effects": self.study.terms.spec.site_effects,
             "models": {name: fit.to_dict() for name, fit in self.models.items()},
-            "comparison": self._comparisons([*self.models.values()]),
+            "comparison": self.comparisons(),
             "ridge": {name: dataclasses.asdict(ridge) for name, ridge in self.ridges.items()},
             "table1": {
                 "n": self.pooled.rows,
                 "excluded": self.excluded,
                 "missing": self.missing,
-                "by": terms.spec.table_by,
-                "variables": describe.describe(self.pooled),
-                "correlations": {"variables": names, "matrix": matrix.tolist()},
+                "by": cohort.grouped_by,
+                "variables": cohort.descriptions,
+                "correlations": {"variables": cohort.variables, "matrix": cohort.correlations.tolist()},
             },
             "gas": self.gas,
-            "provenance": {
-                "chain_id": terms.chain_id,
-                "contract": terms.contract,
-                "study": self.study.id,
-                "researcher": {"name": terms.researcher.name, "address": terms.researcher.address},
-                "open": [each.hash for each in self.opening],
-                "submissions": [
-                    {
-                        "round": each.submission.round,
-                        "signer": each.submission.signer,
-                        "transaction": each.transaction,
-                    }
-                    for each in self.posted
-                ],
-            },
+            "provenance": provenance.provenance_record(self.study, self.opening, self.posted),
         }
-        return dict(json_ready(found))
+        return dict(json_ready(record))
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n"
 
     def to_csv(self) -> str:
         """One row for each coefficient, at full precision."""
-        rows = [{"model": name} | row for name, fit in self.models.items() for row in json_ready(fit.rows())]
-        text = io.StringIO()
-        writer = csv.DictWriter(text, max(rows, key=len), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(row | {key: spreadsheet_text(row[key]) for key in ("model", "term")} for row in rows)
-        return text.getvalue()
+        return study_csv(self)
 
     def to_markdown(self) -> str:
-        grids = [*self.descriptive_grids(), *self.grids(diagnostics=True)]
-        return "\n\n".join([f"# {markdown_text(self.study.terms.title)}", *(grid.markdown() for grid in grids)]) + "\n"
+        return study_markdown(self)
 
     def to_html(self) -> str:
-        from veilfit.results.report import report_page
-
         return report_page(self)
 
     def report(self, path: files.PathLike) -> None:
@@ -177,27 +169,7 @@ class Analysis:
         save_fits(self.models, path)
 
     def summary(self, *, table1: bool = False, diagnostics: bool = False) -> Summary:
-        rounds = f", {self.rounds} rounds" if self.rounds > 1 else ""
-        facts = f"{self.owners} owners, {self.pooled.rows:,} rows used, {self.excluded:,} excluded{rounds}"
-        grids = [Grid(self.study.terms.title, [], [], [facts]), *(self.descriptive_grids() if table1 else [])]
-        return Summary.of(grids + self.grids(diagnostics))
-
-    def descriptive_grids(self) -> list[Grid]:
-        has_pairs = len(self.pooled.moments.variables) > 1
-        return [
-            tables.table1_grid(self.pooled),
-            *([tables.correlation_grid(self.pooled)] if has_pairs else []),
-        ]
-
-    def grids(self, diagnostics: bool = False) -> list[Grid]:
-        return [
-            grid for fit in self.models.values() for grid in fit.grids(diagnostics=diagnostics)
-        ] + self.closing_grids()
-
-    def closing_grids(self) -> list[Grid]:
-        comparisons = self._comparisons([*self.models.values()])
-        grids = [tables.comparison_grid(comparisons)] if len(comparisons) > 1 else []
-        return grids + [tables.ridge_grid(ridge) for ridge in self.ridges.values()]
+        return study_summary(self, table1, diagnostics)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -206,10 +178,9 @@ class Analysis:
         return self.summary()._repr_html_()
 
     def _resolved(self, model: Fit | str) -> Fit:
-        return model if isinstance(model, Fit) else self.fit(model) if "~" in model else self[model]
-
-    def _comparisons(self, fits: Sequence[Fit]) -> list[comparison.Comparison]:
-        return comparison.compare(self.pooled, [fit.estimate for fit in fits])
+        if isinstance(model, Fit):
+            return model
+        return self.fit(model) if "~" in model else self[model]
 
     def _wrapped(self, estimate: Estimate) -> Fit:
         pooled, design = self.pooled, estimate.design

@@ -1,5 +1,7 @@
 """Predictions for new rows, which are read as an owner's would be."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 from veilfit import files
@@ -7,25 +9,32 @@ from veilfit.data import sources
 from veilfit.data.reader import Reader
 from veilfit.data.site import Site
 from veilfit.errors import DataError, FitError
-from veilfit.results.fit import Fit
+from veilfit.stats.arrays import Floats, Values
+from veilfit.stats.model.spec import Model, Spec
 
 
-def predictions(fit: Fit, data: sources.Data, alpha: float, site: Site | files.PathLike | None) -> pl.DataFrame:
+def predict_rows(
+    spec: Spec,
+    model: Model,
+    predict: Callable[[Values], dict[str, Floats]],
+    data: sources.Data,
+    site: Site | files.PathLike | None,
+) -> pl.DataFrame:
     """One row for each of the data's. Where a predictor is missing, so is the prediction."""
-    model = fit.estimate.design.model
-    names = [factor.column for factor in model.factors[1:]]
-    if not names:
-        raise FitError(f"Model {fit.name!r} has no predictor. Its intercept is its prediction.")
+    predictors = [factor.column for factor in model.factors[1:]]
+    if not predictors:
+        raise FitError(f"Model {model.name!r} has no predictor. Its intercept is its prediction.")
     # Decimals matter only to the packing of sums. Ranges still catch a wrong unit.
-    columns = tuple(column.model_copy(update={"decimals": None}) for column in fit.spec.columns)
-    reader, parts = (
-        Reader(fit.spec.model_copy(update={"columns": columns}), Site.load(site), [model], names),
-        [],
-    )
-    for block in (block for source in sources.named_sources(data) for block in reader.blocks(*source)):
-        if not reader.problems:
-            found = pl.DataFrame(fit.predict_values(block.values, alpha))
-            known = found.select(pl.when(pl.Series(block.complete)).then(pl.all()))
+    columns = tuple(column.model_copy(update={"decimals": None}) for column in spec.columns)
+    reader = Reader(spec.model_copy(update={"columns": columns}), Site.load(site), [model], predictors)
+    parts = []
+    for name, source in sources.named_sources(data):
+        for block in reader.blocks(name, source):
+            if reader.problems:
+                # Reading goes on, so that one run reports every problem.
+                continue
+            predicted = pl.DataFrame(predict(block.values))
+            known = predicted.select(pl.when(pl.Series(block.complete)).then(pl.all()))
             parts.append(known.insert_column(0, pl.Series("row", block.rows)))
     reader.problems.require_none()
     if not parts:

@@ -9,7 +9,8 @@ from pydantic import model_validator
 from veilfit import files
 from veilfit.protocol.formats import Count, Document
 from veilfit.records import Record, Text
-from veilfit.results.fit import Fit, json_ready
+from veilfit.results.conversions import json_ready
+from veilfit.results.fit import Fit
 from veilfit.stats.inference.estimate import Estimate, Status
 from veilfit.stats.model.design import design_of
 from veilfit.stats.model.spec import Model, Spec
@@ -42,11 +43,13 @@ class SavedFits(Document):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        for each in self.models:
-            self.spec.check_model(each.model)
-            size = len(design_of(self.spec, each.model).columns)
-            sizes = {size, len(each.values), len(each.root), len(each.means) - 1 if each.means else size}
-            if len(sizes) > 1 or len(set(map(len, each.root))) > 1:
+        for saved in self.models:
+            self.spec.check_model(saved.model)
+            size = len(design_of(self.spec, saved.model).columns)
+            has_each_term = len(saved.values) == len(saved.root) == size
+            has_each_mean = not saved.means or len(saved.means) == size + 1
+            is_rectangular = len({len(row) for row in saved.root}) <= 1
+            if not (has_each_term and has_each_mean and is_rectangular):
                 raise ValueError("the numbers do not match the model's terms")
         return self
 
@@ -54,9 +57,9 @@ class SavedFits(Document):
 def save_fits(fits: Mapping[str, Fit], path: files.PathLike) -> None:
     def fields(fit: Fit) -> Any:
         estimate = fit.estimate
-        found = vars(estimate) | {"values": estimate.values.tolist(), "root": estimate.root.tolist()}
-        found |= {"model": found.pop("design").model, "inflation": fit.inflation, "means": fit.means}
-        return json_ready(found)
+        record = vars(estimate) | {"values": estimate.values.tolist(), "root": estimate.root.tolist()}
+        record |= {"model": record.pop("design").model, "inflation": fit.inflation, "means": fit.means}
+        return json_ready(record)
 
     saved = SavedFits(spec=next(iter(fits.values())).spec, models=tuple(map(fields, fits.values())))
     files.write_new(path, saved.to_json())
@@ -67,18 +70,18 @@ def load_fits(path: files.PathLike) -> dict[str, Fit]:
         return {key: np.nan if value is None else value for key, value in values.items()}
 
     saved, fits = files.load(SavedFits, path), {}
-    for each in saved.models:
+    for stored in saved.models:
         estimate = Estimate(
-            design_of(saved.spec, each.model),
-            each.rows,
-            each.df_residual,
-            np.array(each.values, dtype=float),
-            np.array(each.root, dtype=float),
-            numbers(each.statistics),
-            each.aliased,
-            each.is_robust,
-            each.status,
-            each.unsettled,
+            design_of(saved.spec, stored.model),
+            stored.rows,
+            stored.df_residual,
+            np.array(stored.values, dtype=float),
+            np.array(stored.root, dtype=float),
+            numbers(stored.statistics),
+            stored.aliased,
+            stored.is_robust,
+            stored.status,
+            stored.unsettled,
         )
-        fits[each.model.name] = Fit(saved.spec, estimate, numbers(each.inflation), each.means)
+        fits[stored.model.name] = Fit(saved.spec, estimate, numbers(stored.inflation), stored.means)
     return fits

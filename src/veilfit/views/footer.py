@@ -1,0 +1,70 @@
+"""The lines under a model's coefficients. A statistic that is absent or NaN is left out."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from veilfit.views.numbers import number, p_value
+
+if TYPE_CHECKING:
+    from veilfit.results.fit import Fit
+
+_FIT_LABELS = {
+    "r_squared": "R²",
+    "adj_r_squared": "adjusted R²",
+    "r_squared_within": "within-site R²",
+    "deviance": "Deviance",
+    "null_deviance": "null deviance",
+    "aic": "AIC",
+    "bic": "BIC",
+}
+_ACCURACY_LABELS = {"brier": "Brier score", "auc": "AUC within sites"}
+_IN_SENTENCES = {
+    *("events", "sigma", "df_model"),
+    *("f_statistic", "f_p_value", "lr_statistic", "lr_p_value", "wald_statistic", "wald_p_value"),
+}
+_ONLY_IN_JSON = {"rss", "log_likelihood"}
+_COMMON = {*_FIT_LABELS, *_ACCURACY_LABELS, *_IN_SENTENCES, *_ONLY_IN_JSON}
+"""Any other statistic, such as a family's extra parameter, is listed under its own name."""
+
+
+def footer_lines(fit: "Fit") -> list[str]:
+    statistics = {name: value for name, value in fit.statistics.items() if not math.isnan(value)}
+    extra_labels = {name: name for name in statistics if name not in _COMMON}
+    lines = [_size_line(fit, statistics)]
+    for labels in (extra_labels, _FIT_LABELS, _ACCURACY_LABELS):
+        if parts := [f"{label} {number(statistics[name])}" for name, label in labels.items() if name in statistics]:
+            lines.append(", ".join(parts))
+    return lines + _test_lines(fit, statistics)
+
+
+def _size_line(fit: "Fit", statistics: Mapping[str, float]) -> str:
+    line = f"n = {fit.nobs:,}"
+    if fit.estimate.family.counts_events and "events" in statistics:
+        line += f", with {statistics['events']:,.0f} events"
+    if fit.spec.site_effects:
+        line += ", with an intercept for each site"
+    if "sigma" in statistics:
+        line += f"; residual standard error {number(statistics['sigma'])} on {fit.df_resid:,} df"
+    return line
+
+
+def _test_lines(fit: "Fit", statistics: Mapping[str, float]) -> list[str]:
+    """Tests of all the slopes at once."""
+    df_model = statistics.get("df_model")
+    if df_model == 0:
+        return []
+    chi2_df = f" on {df_model:.0f} df" if df_model else ""
+    f_df = f" on {df_model:.0f} and {fit.df_resid:,} df" if df_model else ""
+    wald_symbol, wald_df = ("F", f_df) if fit.estimate.family.uses_t else ("χ²", chi2_df)
+
+    lines = []
+    for test, opening, df in (
+        ("f", "F =", f_df),
+        ("lr", "Likelihood ratio against the null model", chi2_df),
+        ("wald", f"Wald test of the slopes: {wald_symbol} =", wald_df),
+    ):
+        statistic, p = statistics.get(f"{test}_statistic"), statistics.get(f"{test}_p_value")
+        if statistic is not None and p is not None:
+            lines.append(f"{opening} {number(statistic)}{df}, p {p_value(p)}")
+    return lines

@@ -1,0 +1,88 @@
+"""The tables of one fitted model."""
+
+from typing import TYPE_CHECKING
+
+from veilfit.errors import listing
+from veilfit.views.footer import footer_lines
+from veilfit.views.numbers import number, p_value
+from veilfit.views.summary import Summary
+from veilfit.views.table import Table
+
+if TYPE_CHECKING:
+    from veilfit.results.fit import Fit
+    from veilfit.stats.inference.estimate import Estimate
+
+_FAILURES_BY_STATUS = {
+    "separated": "No fit: the data are separated, so the estimates of {terms} are not finite. "
+    "Merge levels or drop the terms.",
+    "not converged": "No fit: the estimates of {terms} had not converged when the rounds ran out. "
+    "The data may be close to separated; merge levels or drop the terms.",
+}
+
+
+def failure_text(estimate: "Estimate") -> str | None:
+    if estimate.status not in _FAILURES_BY_STATUS:
+        return None
+    return _FAILURES_BY_STATUS[estimate.status].format(terms=listing(estimate.unsettled, 30) or "its terms")
+
+
+def model_summary(fit: "Fit", alpha: float) -> Summary:
+    return Summary.of(model_tables(fit, alpha))
+
+
+def model_tables(fit: "Fit", alpha: float = 0.05, diagnostics: bool = False) -> list[Table]:
+    title = fit.formula if fit.name == fit.formula else f"{fit.name}: {fit.formula}"
+    if fit.failure:
+        return [Table(title, notes=[fit.failure, *_remarks(fit)])]
+    header, rows = _coefficient_cells(fit, alpha, diagnostics)
+    coefficients = Table(title, header, rows, [*footer_lines(fit), *_remarks(fit)])
+    joint_tests = _joint_test_table(fit)
+    return [coefficients, joint_tests] if joint_tests.rows else [coefficients]
+
+
+def _coefficient_cells(fit: "Fit", alpha: float, diagnostics: bool) -> tuple[list[str], list[list[str]]]:
+    family = fit.estimate.family
+    error_name = "Robust SE" if fit.estimate.is_robust else "Std. error"
+    header = ["Term", "Estimate", error_name, "t" if family.uses_t else "z", "p"]
+    if family.ratio_name:
+        header.append(family.ratio_name)
+    header += [f"{100 * tail:.4g}%" for tail in (alpha / 2, 1 - alpha / 2)]
+    if diagnostics:
+        header.append("VIF")
+
+    rows = []
+    for row in fit.rows(alpha):
+        cells = [row["term"], number(row["estimate"]), number(row["std_error"])]
+        cells += [number(row["statistic"], 4), p_value(row["p_value"])]
+        if family.ratio_name:
+            cells += [number(row[key], 5) for key in ("ratio", "ratio_low", "ratio_high")]
+        else:
+            cells += [number(row["conf_low"]), number(row["conf_high"])]
+        if diagnostics:
+            cells.append(number(fit.inflation.get(row["term"]), 3))
+        rows.append(cells)
+    return header, rows
+
+
+def _joint_test_table(fit: "Fit") -> Table:
+    rows = [
+        [test["term"], str(test["df"]), number(test["statistic"], 4), p_value(test["p_value"])]
+        for test in fit.estimate.joint_tests()
+        if test["df"] > 1
+    ]
+    return Table(header=["Joint test", "df", "F" if fit.estimate.family.uses_t else "χ²", "p"], rows=rows)
+
+
+def _remarks(fit: "Fit") -> list[str]:
+    remarks = []
+    family, outcome = fit.estimate.family, fit.estimate.design.model.outcome
+    declared = [model.distribution for model in fit.spec.models if model.outcome == outcome]
+    other_titles = [other.title for other in declared if not other.is_least_squares]
+    if family.is_least_squares and other_titles:
+        remarks.append(
+            f"This is a {family.title} model of {outcome.label}, unlike the study's {other_titles[0]} model: "
+            "its coefficients are differences in the mean."
+        )
+    if fit.aliased:
+        remarks.append(f"Aliased with earlier terms, and so left out: {', '.join(fit.aliased)}")
+    return remarks

@@ -1,0 +1,68 @@
+"""What `check` prints. It is plain lines, so that the command starts quickly."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from veilfit.errors import listing
+from veilfit.views.numbers import number
+from veilfit.views.table import Table
+from veilfit.views.text import plain_text
+
+if TYPE_CHECKING:
+    from veilfit.owner.policy import Finding
+    from veilfit.owner.review import Review
+
+
+def review_text(review: "Review", what_leaves: str) -> str:
+    terms = review.study.terms
+    paragraphs = [
+        f"{terms.title}, asked by {terms.researcher.label}\n{_rows_line(review)}",
+        plain_text(_column_table(review.columns())),
+        f"What would leave: {what_leaves} `veilfit check --sums` lists the sums.",
+    ]
+    for heading, items in _objections(review).items():
+        if items:
+            paragraphs.append("\n  ".join([f"{heading}:", *items]))
+    if not review.home.exists:
+        paragraphs.append(f"{review.home.path} holds no party, so pins and the ledger were not checked.")
+    paragraphs.append("Ready to submit." if review.ok else "`submit` would refuse.")
+    return "\n\n".join(paragraphs)
+
+
+def refusal_lines(findings: Iterable["Finding"]) -> list[str]:
+    return [f"{finding.message}\n    To accept the risk: --waive {shlex.quote(finding.waiver)}" for finding in findings]
+
+
+def sums_text(sums: Mapping[str, float]) -> str:
+    return plain_text(Table(header=["Sum", "Value"], rows=[[name, f"{value:.15g}"] for name, value in sums.items()]))
+
+
+def _rows_line(review: "Review") -> str:
+    line = f"{review.scan.rows_read:,} rows read, {review.rows_used:,} used, {review.rows_dropped:,} dropped"
+    if not review.rows_dropped:
+        return line
+    reasons = [f"{name} is missing in {count:,}" for name, count in review.scan.missing.items() if count]
+    if review.scan.problems:
+        reasons.append("see the problems below")
+    return f"{line} ({listing(reasons, 20)})"
+
+
+def _column_table(columns: Sequence[Mapping[str, Any]]) -> Table:
+    rows, level_lines = [], []
+    for column in columns:
+        spread = [number(column.get(key)) for key in ("min", "mean", "max")]
+        rows.append([column["name"], column["unit"] or "", f"{column['missing']:,}", *spread])
+        if "levels" in column:
+            counts = ", ".join(f"{level} {count:,}" for level, count in column["levels"].items())
+            level_lines.append(f"{column['name']}: {counts}")
+    header = ["Column", "Unit", "Missing", "Min", "Mean", "Max"]
+    return Table(header=header, rows=rows, notes=level_lines, text_columns=2)
+
+
+def _objections(review: "Review") -> dict[str, list[str]]:
+    refusing = refusal_lines(review.refusals)
+    if review.conflict:
+        refusing.insert(0, review.conflict)
+    waived = [f"{finding.waiver}: {finding.message}" for finding in review.findings if review.policy.waives(finding)]
+    return {"Problems": review.scan.problems.lines(), "Rules that refuse": refusing, "Waived": waived}
