@@ -1,6 +1,6 @@
-import contextlib
 import copy
 import json
+from collections import Counter
 
 import pytest
 from eth_account import Account
@@ -85,32 +85,91 @@ def test_a_change_to_any_value_is_caught(documents, kind):
                 accept(json.dumps(replaced(document, path, nudged(value))))
 
 
+def reordered(value):
+    if isinstance(value, dict):
+        return {key: reordered(value[key]) for key in reversed(value)}
+    return [reordered(item) for item in value] if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_harmless_change_is_accepted(documents, kind):
+    document, accept = documents[kind]
+    expected = repr(accept(json.dumps(document)))
+    for text in (
+        json.dumps(reordered(document)),
+        json.dumps(document, separators=(",", ":")),
+        json.dumps(document, indent="\t").replace("\n", "\r\n"),
+        json.dumps(document).replace("veilfit", "\\u0076eilfit"),
+    ):
+        assert repr(accept(text)) == expected
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @given(data=st.data())
 def test_fuzzed_documents_are_refused_without_a_crash(documents, kind, data):
     document, accept = documents[kind]
     path, old = data.draw(st.sampled_from(list(places(document))))
-    new = data.draw(JSON.filter(lambda each: each != old))
-    text = json.dumps(replaced(document, path, new))
+    new = data.draw(JSON.filter(lambda value: value != old))
+    changed = replaced(document, path, new)
+    # With the change undone it passes, so the change is what is refused.
+    accept(json.dumps(replaced(changed, path, old)))
+    text = json.dumps(changed)
     for damaged in (text, json.dumps(document)[: data.draw(st.integers(0, len(text) // 3))], data.draw(st.binary())):
         with pytest.raises(VeilfitError):
             accept(damaged)
 
 
-@given(st.lists(st.sampled_from([*"yx~+-*:()^`10. ", "I(", "log(", "offset(", "2"]) | st.characters(), max_size=14))
-def test_a_fuzzed_formula_is_refused_or_prints_as_itself(pieces):
-    with contextlib.suppress(StudyError):
-        model = parse_formula("y ~ x" + "".join(pieces))
+def share_accepted(attempt, examples):
+    """Runs `attempt` on fuzzed draws. It returns whether its case got past the refusals, and was checked."""
+    outcomes = Counter()
+
+    @settings(max_examples=examples)
+    @given(st.data())
+    def run(data):
+        outcomes[attempt(data.draw)] += 1
+
+    run()
+    return outcomes[True] / outcomes.total()
+
+
+def fuzzed(draw, document):
+    """One value gives way to another of its type from the same document, or to any JSON."""
+    path, old = draw(st.sampled_from(list(places(document))))
+    alike = [value for _, value in places(document) if type(value) is type(old) and value != old]
+    values = st.sampled_from(alike) if alike and draw(st.booleans()) else JSON.filter(lambda value: value != old)
+    return replaced(document, path, draw(values))
+
+
+def test_a_fuzzed_formula_is_refused_or_prints_as_itself():
+    noise = st.sampled_from([*"yx~+-*:()^`10. ", "I(", "log(", "offset(", "2"]) | st.characters()
+    terms = st.sampled_from([" + z", ":w", " * v", " - 1", " + I(x^2)", " + log(x)", " + offset(t)", " + `a b`"])
+
+    def attempt(draw):
+        pieces = draw(st.lists(terms, max_size=4) | st.lists(terms | noise, max_size=14))
+        try:
+            model = parse_formula("y ~ x" + "".join(pieces))
+        except StudyError:
+            return False
         assert parse_formula(model.formula) == model
+        return True
+
+    assert 0.2 < share_accepted(attempt, 200) < 0.9
 
 
-@given(st.data())
-def test_a_fuzzed_study_file_is_refused_or_whole(data):
-    settings = described("y ~ x + g", columns={"g": {"levels": ["a", "b"]}, "x": {"range": [0, 1], "decimals": 2}})
-    settings |= {"guardians": ["g.card"], "quorum": 3, "deadline": "2h", "missing": ["."], "max_rows": 5000}
-    path, _ = data.draw(st.sampled_from(list(places(settings))))
-    with contextlib.suppress(StudyError):
-        assert StudyFile.load(replaced(settings, path, data.draw(JSON))).spec.models
+def test_a_fuzzed_study_file_is_refused_or_whole():
+    written = described("y ~ x + g", columns={"g": {"levels": ["a", "b"]}, "x": {"range": [0, 1], "decimals": 2}})
+    written |= {"guardians": ["g.card"], "quorum": 3, "deadline": "2h", "missing": ["."], "max_rows": 5000}
+    assert StudyFile.load(reordered(written)).spec == StudyFile.load(written).spec
+
+    def attempt(draw):
+        try:
+            spec = StudyFile.load(fuzzed(draw, written)).spec
+        except StudyError:
+            return False
+        assert Spec.model_validate(spec.model_dump(mode="json")) == spec
+        return True
+
+    assert 0.1 < share_accepted(attempt, 200) < 0.9
 
 
 @pytest.mark.parametrize(
@@ -180,17 +239,26 @@ def hostile(tmp_path_factory):
     return world, world.draw_up(settings).terms, hospitals()[0]
 
 
-@settings(max_examples=300)
-@given(data=st.data())
-def test_a_fuzzed_study_that_its_researcher_signed_is_refused_or_checked(hostile, data):
+def test_a_fuzzed_study_that_its_researcher_signed_is_refused_or_checked(hostile):
     world, terms, rows = hostile
-    spec = terms.spec.model_dump(mode="json")
-    path, old = data.draw(st.sampled_from(list(places(spec))))
-    alike = [value for _, value in places(spec) if type(value) is type(old)]
-    try:
-        changed = Spec.model_validate(replaced(spec, path, data.draw(st.sampled_from(alike) | JSON)))
-    except ValidationError:
-        return
-    with contextlib.suppress(VeilfitError):
-        study = Study.signed(terms.model_copy(update={"spec": changed}), world.researcher.identity)
-        assert json.dumps(world.check(study, rows).to_dict(), allow_nan=False)
+    original = terms.spec.model_dump(mode="json")
+
+    def review_of(spec):
+        return world.check(Study.signed(terms.model_copy(update={"spec": spec}), world.researcher.identity), rows)
+
+    renamed = Spec.model_validate(replaced(original, ("models", 0, "name"), "another name"))
+    assert review_of(renamed).rows_used == len(rows)
+
+    def attempt(draw):
+        try:
+            spec = Spec.model_validate(fuzzed(draw, original))
+        except ValidationError:
+            return False
+        try:
+            review = review_of(spec)
+        except VeilfitError:
+            return False
+        assert json.loads(json.dumps(review.to_dict(), allow_nan=False))["ok"] == review.ok
+        return True
+
+    assert 0.05 < share_accepted(attempt, 300) < 0.9
