@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import pty
@@ -129,11 +130,57 @@ def test_rehearse_warns_of_policy_and_fails_without_a_fit(sh, anvil, tmp_path):
     assert "separated" in sh(f"veilfit rehearse split.toml 0.csv 1.csv 2.csv --rpc {anvil[0]}", 1).stderr
 
 
-def test_help_imports_nothing_heavy_and_check_no_web3(sh, world, tmp_path):
-    (tmp_path / "study.json").write_text(world.draw_up(described()).to_json())
-    assert "pydantic" not in sh(f"{sys.executable} -X importtime -m veilfit --help").stderr
-    imported = sh(f"{sys.executable} -X importtime -m veilfit check study.json {DATA[0]}").stderr
-    assert not [name for name in (" web3\n", " pandas\n", " scipy\n") if name in imported]
+def packages_imported(sh, arguments):
+    lines = sh(f"{sys.executable} -X importtime -m veilfit {arguments}").stderr.splitlines()
+    return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
+
+
+def test_commands_import_only_what_they_need(sh, world, tmp_path):
+    study, drawing = world.draw_up(described()), {"jinja2", "matplotlib", "rich"}
+    (tmp_path / "study.json").write_text(study.to_json())
+    assert not packages_imported(sh, "--help") & {"pydantic", *drawing}
+    assert not packages_imported(sh, f"check study.json {DATA[0]} --sums") & {"web3", "pandas", "scipy", *drawing}
+    world.run(study, DATA)
+    analyze = f"analyze study.json --home {world.researcher.path}"
+    assert packages_imported(sh, analyze) & drawing == {"rich"}
+    assert packages_imported(sh, f"{analyze} --report report.html") >= drawing
+
+
+def test_a_formula_is_linear_beside_the_same_logistic_one(sh, world, tmp_path):
+    study = world.draw_up(described("died ~ age", "binomial"))
+    (tmp_path / "study.json").write_text(study.to_json())
+    world.run(study, hospitals())
+    printed = sh(f"veilfit analyze study.json --home {world.researcher.path} --formula 'died ~ age'").stdout
+    assert "Odds ratio" in printed
+    assert "This is a linear model of died" in printed
+    assert f"{pooled_fit('died ~ age', hospitals()).params['age']:.6g}" in printed
+
+
+def test_a_long_read_shows_a_bar_at_a_terminal_and_lines_elsewhere(sh, world, tmp_path):
+    (tmp_path / "study.json").write_text(world.draw_up().to_json())
+    shutil.copy(DATA[0], tmp_path / "[red]rows.csv")
+    (tmp_path / "slow.py").write_text(
+        "from veilfit.cli.main import main\nfrom veilfit.data import reader\n"
+        "reader._PROGRESS_SECONDS = -1\nmain(['check', 'study.json', '[red]rows.csv'])"
+    )
+    progress, done = "Reading [red]rows.csv: 167 rows so far", "Read [red]rows.csv: 167 rows"
+    assert sh(f"{sys.executable} slow.py").stderr.splitlines() == [progress, done]
+
+    screen, terminal = pty.openpty()
+    environment, drawn = os.environ | {"TERM": "xterm", "COLUMNS": "100"}, b""
+    with subprocess.Popen(
+        [sys.executable, "slow.py"], cwd=tmp_path, env=environment, stdout=subprocess.PIPE, stderr=terminal
+    ) as check:
+        os.close(terminal)
+        # Linux ends a terminal's output with an error.
+        with contextlib.suppress(OSError):
+            while chunk := os.read(screen, 4096):
+                drawn += chunk
+        assert b"167 rows read" in check.stdout.read()
+    os.close(screen)
+    bar, after = drawn.decode().split("\x1b[?25h")  # The cursor is shown again.
+    assert progress in bar
+    assert after.rstrip().endswith(done)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -154,12 +201,14 @@ def test_the_demo_runs_when_installed_elsewhere(sh, tmp_path, source):
     sh(f"{sys.executable} -m venv --without-pip env")
     sh(f"uv pip install --quiet --python env {target}")
     # Without the checkout's Ganache, so that it comes through npx as it would for a user.
-    path = os.pathsep.join(each for each in os.environ["PATH"].split(os.pathsep) if not each.startswith(str(ROOT)))
+    path = os.pathsep.join(
+        folder for folder in os.environ["PATH"].split(os.pathsep) if not folder.startswith(str(ROOT))
+    )
     done = sh("env/bin/veilfit demo", env=os.environ | {"PATH": path})
 
     pooled = pd.concat(map(pd.read_csv, PENGUINS)).dropna()
     slope = pooled_fit("body_mass_g ~ flipper_length_mm + bill_depth_mm + sex", [pooled]).params["flipper_length_mm"]
-    assert all(each in done.stdout for each in (f"{slope:.6g}", "Gas:", "Who could see what"))
+    assert all(text in done.stdout for text in (f"{slope:.6g}", "Gas:", "Who could see what"))
     assert "warning" not in done.stderr
     assert (tmp_path / "veilfit-demo.html").exists()
 

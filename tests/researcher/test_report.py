@@ -1,5 +1,6 @@
 import shutil
 
+import matplotlib
 import pytest
 from playwright.sync_api import sync_playwright
 from support.clinic import hospitals
@@ -44,7 +45,42 @@ def test_hostile_text_stays_text_in_chromium(page, world, tmp_path):
         "Table 1",
         "maximum likelihood",
     ]
-    assert [each for each in [*expected, study.id, study.terms.contract] if each not in shown] == []
-    assert (page.locator("svg").count(), page.locator("svg circle").count()) == (3, 4)
-    assert page.locator("polygon.band").bounding_box()["width"] > 200
+    assert [text for text in [*expected, study.id, study.terms.contract] if text not in shown] == []
+    assert (page.locator("svg").count(), page.locator("[id$=estimates] use").count()) == (3, 4)
+    assert page.locator("[id$=band]").bounding_box()["width"] > 200
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+@pytest.fixture
+def priced(fit):
+    """Its names look like matplotlib's formulas, or have no glyph in its font."""
+    models = {"cost": {"formula": "stay ~ `$x^2$ 年齢`"}, "broken": {"formula": r"stay ~ `$\frac$`"}}
+    sites = [site.rename(columns={"age": "$x^2$ 年齢", "years": r"$\frac$"}) for site in hospitals()]
+    return fit(described(models=models), sites)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_report_is_the_same_each_time_whatever_the_users_settings(priced):
+    first = priced.to_html()
+    with matplotlib.rc_context({"text.usetex": True, "svg.fonttype": "path", "font.size": 30}):
+        assert priced.to_html() == first
+
+
+def test_figures_keep_their_text_and_ids_and_follow_the_page(page, priced):
+    page.set_content(priced.to_html())
+    assert {"$x^2$ 年齢", r"$\frac$"} <= set(page.locator("svg text").all_text_contents())
+    ids = page.eval_on_selector_all("[id]", "elements => elements.map(element => element.id)")
+    assert len(ids) == len(set(ids))
+    links = page.eval_on_selector_all("use", "elements => elements.map(element => element.getAttribute('href'))")
+    assert links
+    assert {link.removeprefix("#") for link in links} <= set(ids)
+
+    def ink(**media):
+        page.emulate_media(**media)
+        fill = page.locator("svg text").first.evaluate("element => getComputedStyle(element).fill")
+        assert fill == page.locator("h1").evaluate("element => getComputedStyle(element).color")
+        return fill
+
+    light = ink(color_scheme="light")
+    assert ink(color_scheme="dark") != light
+    assert ink(color_scheme="dark", media="print") == light

@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import io
 import json
 import math
@@ -12,6 +13,8 @@ from support.world import World, described
 
 import veilfit
 from veilfit import DataError, FitError, StudyError
+from veilfit.stats.families import FAMILIES
+from veilfit.stats.families.poisson import Poisson
 
 SITES = hospitals()
 SITES[0].loc[:2, "creat"] = np.nan
@@ -89,8 +92,8 @@ def test_ridge_shares_weight_between_aliased_columns(fit):
 
 @pytest.mark.parametrize("which", ["analysis", "within"])
 def test_table_one(request, which):
-    found = request.getfixturevalue(which)
-    table = found.table1().fillna({"level": "", "group": ""}).set_index(["variable", "level", "group"]).sort_index()
+    result = request.getfixturevalue(which)
+    table = result.table1().fillna({"level": "", "group": ""}).set_index(["variable", "level", "group"]).sort_index()
     women, men = (POOLED[POOLED.sex == sex] for sex in "fm")
     for name in ("age", "creat", "stay", "years"):
         for group, rows in (("", POOLED), ("f", women), ("m", men)):
@@ -101,24 +104,24 @@ def test_table_one(request, which):
     p, q = (men.arm == "a").mean(), (women.arm == "a").mean()
     expected = [(men.arm == "a").sum(), p, (p - q) / math.sqrt((p * (1 - p) + q * (1 - q)) / 2)]
     assert list(table.loc[("arm", "a", "m"), ["n", "mean", "smd"]]) == pytest.approx(expected)
-    assert (found.excluded, found.missing["creat"], found.missing["age"], found.missing["stay"]) == (5, 5, 2, 0)
+    assert (result.excluded, result.missing["creat"], result.missing["age"], result.missing["stay"]) == (5, 5, 2, 0)
 
     numbers = POOLED[["age", "creat", "stay"]]
     numbers = numbers - numbers.groupby(POOLED.site).transform("mean") if which == "within" else numbers
-    np.testing.assert_allclose(found.correlations().loc[numbers.columns, numbers.columns], numbers.corr(), rtol=1e-9)
+    np.testing.assert_allclose(result.correlations().loc[numbers.columns, numbers.columns], numbers.corr(), rtol=1e-9)
 
 
 def test_a_missing_value_is_not_a_zero(fit):
-    found = fit(described("y ~ 1"), [{"y": [1, None]}, {"y": [3, 3]}, {"y": [5]}])
-    assert (found.table1()["mean"][0], found.missing) == (3, {"y": 1})
+    result = fit(described("y ~ 1"), [{"y": [1, None]}, {"y": [3, 3]}, {"y": [5]}])
+    assert (result.table1()["mean"][0], result.missing) == (3, {"y": 1})
 
 
 def test_site_effects_equal_a_dummy_for_each_site(within):
     ours, reference = within["main"], pooled_fit(MAIN + " + C(site)", COMPLETE)
     assert_same_terms(ours, reference)
     f, p, _ = reference.compare_f_test(pooled_fit("stay ~ C(site)", COMPLETE))
-    found = [ours.rsquared, ours.aic, *(ours.statistics[key] for key in ("adj_r_squared", "f_statistic", "f_p_value"))]
-    assert found == pytest.approx([reference.rsquared, reference.aic, reference.rsquared_adj, f, p], rel=1e-9)
+    result = [ours.rsquared, ours.aic, *(ours.statistics[key] for key in ("adj_r_squared", "f_statistic", "f_p_value"))]
+    assert result == pytest.approx([reference.rsquared, reference.aic, reference.rsquared_adj, f, p], rel=1e-9)
     assert_same_terms(within.fit("stay ~ arm"), pooled_fit("stay ~ arm + C(site)", COMPLETE))
     assert ours.predict(POOLED).prediction.mean() == pytest.approx(POOLED.stay.mean())
 
@@ -144,10 +147,10 @@ def test_predictions_with_intervals_from_a_saved_fit(analysis, tmp_path):
         SITES[0].drop(columns="stay").set_axis(range(500, 650)),
     )
     assert saved.summary() == analysis["main"].summary()
-    found = saved.predict(new, alpha=0.1)
+    result = saved.predict(new, alpha=0.1)
     expected = pooled_fit(MAIN, COMPLETE).get_prediction(new.dropna()).summary_frame(0.1).drop(columns="mean_se")
-    np.testing.assert_allclose(found.dropna(), expected, rtol=1e-9)
-    assert list(found.index[found.prediction.isna()]) == [500, 501, 502]
+    np.testing.assert_allclose(result.dropna(), expected, rtol=1e-9)
+    assert list(result.index[result.prediction.isna()]) == [500, 501, 502]
     with pytest.raises(DataError, match="not one of the levels"):
         saved.predict(new.assign(arm="z"))
 
@@ -167,7 +170,107 @@ def test_exports_hold_the_same_numbers(analysis):
 
 def test_text_stays_text_in_a_spreadsheet_and_in_markdown(fit):
     settings = described(title="[x](http://a.example) <b>", models={"=1+1": {"formula": "stay ~ `a|b`"}})
-    found = fit(settings, [site.rename(columns={"age": "a|b"}) for site in COMPLETE])
-    assert {row["model"] for row in csv.DictReader(io.StringIO(found.to_csv()))} == {"'=1+1"}
-    assert found.to_markdown().startswith(r"# \[x\](http\://a.example) \<b\>")
-    assert r"| \`a\|b\` |" in found.to_markdown()
+    result = fit(settings, [site.rename(columns={"age": "a|b"}) for site in COMPLETE])
+    assert {row["model"] for row in csv.DictReader(io.StringIO(result.to_csv()))} == {"'=1+1"}
+    assert result.to_markdown().startswith(r"# \[x\](http\://a.example) \<b\>")
+    assert r"| \`a\|b\` |" in result.to_markdown()
+
+
+def test_predictions_keep_the_index_of_a_dataframe_subclass(analysis):
+    class Patients(pd.DataFrame):
+        pass
+
+    patients = Patients(COMPLETE[0].head(3).set_axis(["p", "q", "r"]))
+    assert list(analysis["main"].predict(patients).index) == ["p", "q", "r"]
+
+
+@pytest.fixture(scope="module")
+def generalised(tmp_path_factory):
+    world = World(tmp_path_factory.mktemp("generalised"))
+    models = {
+        "died ~ age": {"formula": "died ~ age", "family": "binomial"},
+        "death": {"formula": "died ~ age + arm", "family": "binomial"},
+        "visits": {"formula": "visits ~ arm + offset(log(years))", "family": "poisson"},
+    }
+    return world.run(world.draw_up(described(columns={"arm": COLUMNS["arm"]}, models=models)), COMPLETE)
+
+
+@pytest.mark.parametrize("formula", ["died ~ arm", "died ~ age + arm", "died ~ age", "visits ~ age"])
+def test_a_formula_is_linear_whatever_the_study_fits_to_its_outcome(generalised, formula):
+    linear = generalised.fit(formula)
+    assert_same_terms(linear, pooled_fit(formula, COMPLETE))
+    assert f"This is a linear model of {formula.split()[0]}" in linear.summary()
+    assert linear.name not in generalised.models
+    assert "linear" not in generalised.summary()
+
+
+def with_statistics(fit, statistics):
+    return dataclasses.replace(fit, estimate=dataclasses.replace(fit.estimate, statistics=statistics))
+
+
+def test_a_new_family_is_shown_by_what_it_says_of_itself(generalised, monkeypatch):
+    class Novel(Poisson):
+        title = "novel"
+        ratio_name = None
+        counts_events = False
+        uses_t = True
+        extra_parameters = {"log_shape": 0.0}
+        methods_sentence = "The shape was estimated too."
+
+    monkeypatch.setitem(FAMILIES, "poisson", Novel())
+    fit = with_statistics(generalised["visits"], {"events": 9, "log_shape": 0.25, "aic": 12.5})
+    lines = fit.summary().splitlines()
+    assert lines[1].split() == ["Term", "Estimate", "Std.", "error", "t", "p", "2.5%", "97.5%"]
+    assert lines[5:8] == [f"n = {len(POOLED)}", "log_shape 0.25", "AIC 12.5"]
+    assert lines[9].split() == ["Joint", "test", "df", "F", "p"]
+    assert "ratio" not in fit.tidy()
+    assert list(fit.predict(POOLED)) == ["prediction", "conf_low", "conf_high"]
+    page = generalised.to_html()
+    assert "The logistic and novel models were fitted" in page
+    assert Novel.methods_sentence in page
+    assert "Coefficients with 95%" in page
+
+
+@pytest.mark.parametrize("absent", [False, True])
+def test_a_footer_skips_what_is_absent_or_nan(analysis, generalised, absent):
+    for fit in (analysis["main"], generalised["death"]):
+        unknown = {} if absent else dict.fromkeys(fit.statistics, math.nan)
+        summary = with_statistics(fit, unknown | {"bic": 7.0}).summary()
+        assert summary.tables[0].notes == [f"n = {len(POOLED)}", "BIC 7"]
+
+
+def test_a_wald_test_of_the_slopes_is_printed(analysis, generalised):
+    wald = {"df_model": 3, "wald_statistic": 12.5, "wald_p_value": 0.006}
+    assert (
+        "Wald test of the slopes: χ² = 12.5 on 3 df, p 0.006" in with_statistics(generalised["death"], wald).summary()
+    )
+    assert "Wald test of the slopes: F = 12.5 on 3 and " in with_statistics(analysis["main"], wald).summary()
+
+
+def test_notes_stand_under_the_title_and_in_the_methods(analysis, monkeypatch):
+    note, without = "Counts were blurred.", analysis.to_dict()
+    monkeypatch.setattr(analysis, "notes", [note])
+    assert analysis.summary().splitlines()[2] == note
+    assert analysis.to_markdown().startswith(f"# A study\n\n{note}\n\n")
+    top, methods = analysis.to_html().split("<h2>Methods")
+    assert note in top.split("<h2>")[0]
+    assert note in methods
+    assert analysis.to_dict() == without
+
+
+def test_a_narrow_terminal_changes_no_name_or_number(fit, monkeypatch):
+    name = "[bold]:smile: [/red] " + "long " * 30 + "name"
+    result = fit(described(f"stay ~ `{name}`"), [site.rename(columns={"age": name}) for site in COMPLETE])
+    wide = result.summary()
+    for variable, value in {"COLUMNS": "20", "FORCE_COLOR": "1", "TERM": "dumb"}.items():
+        monkeypatch.setenv(variable, value)
+    assert result.summary() == wide
+    (row,) = (line for line in wide.splitlines() if line.startswith(f"`{name}`"))
+    assert row.endswith(f"{result['main'].conf_int().iloc[1, 1]:.6g}")
+
+
+def test_a_star_import_gives_the_whole_api():
+    imported = {}
+    exec("from veilfit import *", imported)
+    assert {"analyze", "Fit", "VeilfitError", "outsource"} <= imported.keys()
+    assert sorted(imported.keys() - {"__builtins__"}) == veilfit.__all__ == dir(veilfit)

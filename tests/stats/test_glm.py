@@ -8,8 +8,6 @@ from support import reference_data
 from support.clinic import COLUMNS, assert_same_terms, by_our_names, hospitals, pooled_fit
 from support.world import described, split
 
-from veilfit import FitError
-
 OFFSET = {"offset": lambda pooled: np.log(pooled.years)}
 
 
@@ -52,8 +50,7 @@ def test_logistic_statistics_equal_statsmodels(fit):
     assert list(ours.joint_tests().loc["arm"]) == pytest.approx([2, wald.statistic, wald.pvalue], rel=1e-5)
     expected = reference.get_prediction(sites[0]).summary_frame()[["mean", "mean_ci_lower", "mean_ci_upper"]]
     np.testing.assert_allclose(ours.predict(sites[0]), expected, rtol=1e-6)
-    with pytest.raises(FitError, match="rounds of its own"):
-        analysis.fit("died ~ sex")
+    assert_same_terms(analysis.fit("died ~ sex"), pooled_fit("died ~ sex", sites))
 
 
 @pytest.mark.parametrize("site_effects", [False, True])
