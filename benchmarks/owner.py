@@ -10,7 +10,7 @@ import numpy as np
 import phe
 import polars as pl
 from measure import PEERS, numbers, peak_megabytes, run, scratch, seconds, side_by_side, study_of, table, timed, verdict
-from support.world import World, paillier_key
+from support.world import World, own_sums, paillier_key
 
 import veilfit
 from veilfit.protocol.study import NO_INPUT
@@ -25,10 +25,8 @@ def encrypting():
         world = World(folder)
         for declared in (False, True):
             study = world.draw_up(study_of(10, declared))
-            scan = world.check(study, numbers(1000)).scan
-            works.append(
-                functools.partial(make_submission, study, world.owners[0].identity, 1, NO_INPUT, scan.sums(scan.tally))
-            )
+            sums = own_sums(world.check(study, numbers(1000)))
+            works.append(functools.partial(make_submission, study, world.owners[0].identity, 1, NO_INPUT, sums))
         plain, *ours = side_by_side(*works)
     cpu = []
     for work in works:

@@ -5,7 +5,7 @@ import functools
 import matplotlib.pyplot as plt
 from build_artifact import ROOT
 from measure import chain, numbers, run, seconds, side_by_side, study_of, table, timed
-from support.world import World
+from support.world import World, own_sums
 
 import veilfit
 from veilfit.protocol.identity import Identity
@@ -41,8 +41,8 @@ def by_owners(make):
         settings = study_of(1, guardians=["unused"], quorum=3, deadline="1d")
         options = {"rpc": world.rpc, "contract": world.contract, "guardians": [each.card for each in world.guardians]}
         study = veilfit.open_study(settings, home=world.researcher, owners=cards, **options)
-        scan = world.check(study, numbers(40, 1)).scan
-        replies = [make_submission(study, each, 1, NO_INPUT, scan.sums(scan.tally)) for each in devices]
+        sums = own_sums(world.check(study, numbers(40, 1)))
+        replies = [make_submission(study, each, 1, NO_INPUT, sums) for each in devices]
         steps = {
             "submit": functools.partial(world.submit, study, 0, numbers(40, 1)),
             "relay": functools.partial(veilfit.relay, study, replies, home=world.researcher, rpc=world.rpc),

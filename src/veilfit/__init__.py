@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from veilfit.owner.consent import Consent as Consent
     from veilfit.owner.guardian import release as release
     from veilfit.owner.ledger import history as history
-    from veilfit.owner.policy import Policy as Policy
     from veilfit.owner.review import Review as Review
     from veilfit.owner.review import check as check
     from veilfit.owner.scan import site_sums as site_sums
@@ -46,6 +45,7 @@ if TYPE_CHECKING:
     from veilfit.results.analysis import Analysis as Analysis
     from veilfit.results.fit import Fit as Fit
     from veilfit.results.saved import load_fits as load_fits
+    from veilfit.safeguards.policy import Policy as Policy
 
 _MODULES = {
     "chain.local": ["local_node"],
@@ -62,7 +62,7 @@ _MODULES = {
     "owner.consent": ["Consent"],
     "owner.guardian": ["release"],
     "owner.ledger": ["history"],
-    "owner.policy": ["Policy"],
+    "safeguards.policy": ["Policy"],
     "owner.review": ["Review", "check"],
     "owner.scan": ["site_sums"],
     "owner.sending": ["decline", "submit"],

@@ -1,5 +1,6 @@
 """Every role on one machine, with throwaway parties and a throwaway chain."""
 
+import functools
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,14 +11,14 @@ from pathlib import Path
 from veilfit import files
 from veilfit.chain.local import local_node
 from veilfit.chain.node import Node
+from veilfit.chain.study_contract import StudyContract
 from veilfit.data import sources
 from veilfit.data.site import Site
 from veilfit.errors import ChainError, DataError, StudyError
 from veilfit.owner.guardian import release
-from veilfit.owner.online import Connection
-from veilfit.owner.participant import Participant
-from veilfit.owner.policy import Finding, Policy
+from veilfit.owner.online import ChainChannel
 from veilfit.owner.review import check
+from veilfit.owner.session import Done, Session, advance
 from veilfit.party.home import Home
 from veilfit.party.keyfile import KeyFile
 from veilfit.party.setup import deploy, trust
@@ -27,6 +28,7 @@ from veilfit.researcher.analyzing import analyze
 from veilfit.researcher.opening import open_study
 from veilfit.researcher.study_file import StudyFile, StudySource
 from veilfit.results.analysis import Analysis
+from veilfit.safeguards.policy import Finding, Policy
 
 log = logging.getLogger("veilfit")
 
@@ -78,7 +80,7 @@ def rehearse(
             guardians=[each.card for each in guardians],
         )
         warnings: dict[tuple[str, str], str] = {}
-        _take_part(_participants(opened, owners, data, site, warnings), url)
+        _take_part(_sessions(opened, owners, data, site, warnings), url)
         if absent:
             _pass_deadline(Node(url), opened)
         for home in guardians:
@@ -120,48 +122,40 @@ def _development_chain(rpc: str | None) -> Iterator[str]:
         yield url
 
 
-def _participants(
-    study: Study,
-    owners: list[Home],
-    data: Sequence[sources.Data],
-    site: Site,
-    warnings: dict[tuple[str, str], str],
-) -> list[Participant]:
-    def participant(home: Home, rows: sources.Data) -> Participant:
-        def warn(findings: Iterable[Finding], policy: Policy) -> None:
-            for finding in findings:
-                if (key := (home.card.name, finding.waiver)) not in warnings:
-                    warnings[key] = f"{home.card.name} would refuse ({finding.waiver}): {finding.message}"
-                    log.warning("%s", warnings[key])
+def _sessions(
+    study: Study, owners: list[Home], data: Sequence[sources.Data], site: Site, warnings: dict[tuple[str, str], str]
+) -> list[Session]:
+    def warn(name: str, findings: Iterable[Finding], policy: Policy) -> None:
+        for finding in findings:
+            if (key := (name, finding.waiver)) not in warnings:
+                warnings[key] = f"{name} would refuse ({finding.waiver}): {finding.message}"
+                log.warning("%s", warnings[key])
 
-        found = Participant(check(study, rows, home=home, site=site), warn)
-        found.obtain_consent(True, "Nothing.", None)
-        return found
-
-    participants, faults = [], []
+    sessions, faults = [], []
     for home, rows in zip(owners, data, strict=True):
         try:
-            participants.append(participant(home, rows))
+            review = check(study, rows, home=home, site=site)
+            review.require_readable()
+            sessions.append(Session(review, functools.partial(warn, home.card.name)))
         except DataError as error:
             faults.append(f"{home.card.name}: {error}")
     if faults:
         raise DataError("\n".join(faults))
-    return participants
+    return sessions
 
 
-def _take_part(participants: list[Participant], url: str) -> None:
-    study, course = participants[0].study, participants[0].course
-    connections = [Connection(study, each.home, url) for each in participants]
-    while not course.is_over:
-        log.info("Round %d: %d owners encrypt and submit", course.round, len(participants))
-        for participant, connection in zip(participants, connections, strict=True):
-            connection.send(participant.submission())
-        if course.round == course.plan.rounds:
-            return
-        on_chain = connections[0].on_chain
-        posted = on_chain.fetch(course.round, on_chain.receipts(course.round))
-        for participant in participants:
-            participant.learn(posted)
+def _take_part(sessions: list[Session], url: str) -> None:
+    """Each owner runs a real owner's loop, and gives way where that one would wait."""
+    on_chain, announced = StudyContract(Node(url), sessions[0].study), 0
+    waiting = {session: ChainChannel(on_chain, session.home, approval=True) for session in sessions}
+    while waiting:
+        for session, channel in list(waiting.items()):
+            step = advance(session, channel)
+            channel.require_answer()
+            if isinstance(step, Done):
+                del waiting[session]
+            if step.round > announced:
+                log.info("Round %d: %d owners encrypt and submit", announced := step.round, len(sessions))
 
 
 def _pass_deadline(node: Node, study: Study) -> None:

@@ -68,7 +68,7 @@ def run_study(sh, folder):
     assert "--yes" in sh(f"veilfit submit study.json {DATA[0]} --home a", status=1).stderr
     assert sh("veilfit history --home a").stdout == "Nothing has left this site.\n"
 
-    assert "Public for good" in sh(f"veilfit submit study.json {DATA[0]} --home a --yes").stderr
+    assert "Permanently public" in sh(f"veilfit submit study.json {DATA[0]} --home a --yes").stderr
     assert "Already submitted" in sh(f"veilfit submit study.json {DATA[0]} --home a").stdout
     assert "167 rows" in sh("veilfit history --home a").stdout
     assert "awaits St b, St c" in sh("veilfit status study.json").stdout

@@ -56,10 +56,10 @@ def test_a_testnet_with_timed_blocks_and_no_unlocked_accounts(make_world):
         assert node.request("eth_getTransactionByHash", sent[0].transactions[0].hash)["type"] == "0x2"
 
 
-def test_the_study_is_published_whole(proxied, proxy):
+def test_the_studys_hash_is_published(proxied, proxy):
     study = proxied().open()
     (log,) = proxy.ask("eth_getLogs", {"fromBlock": "0x0", "topics": [topic("Published")]})
-    assert study.outline.pages[0].text.hex() in log["data"]
+    assert log["data"].endswith(study.outline.pages[0].text.hex())
 
 
 @pytest.mark.parametrize(

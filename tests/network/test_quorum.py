@@ -3,7 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from support.proxy import error
-from support.world import described, line, polyfit
+from support.world import described, line, polyfit, products
 
 import veilfit
 from veilfit import ChainError, FitError, PrivacyError, StudyError
@@ -151,7 +151,7 @@ def test_a_thousand_owners_with_three_in_ten_absent(fleet, proxy):
     for device, frame in zip(devices, frames[1:], strict=False):
         xs, ys = (np.array([Fraction(str(value)) for value in frame[name]]) for name in "xy")
         sums = {ONE: Fraction(12), ((x, 1),): xs.sum(), ((y, 1),): ys.sum(), ((x, 2),): xs @ xs, ((y, 2),): ys @ ys}
-        replies.append(make_submission(study, device, 1, NO_INPUT, sums | {((x, 1), (y, 1)): xs @ ys}))
+        replies.append(make_submission(study, device, 1, NO_INPUT, products(sums | {((x, 1), (y, 1)): xs @ ys})))
     assert veilfit.relay(study, replies, home=world.researcher, rpc=world.rpc).sent == 699
     (among_many,) = world.submit(study, 4, frames[0]).transactions
     (among_few,) = world.submit(small, 3, SITES[3]).transactions

@@ -11,7 +11,7 @@ from support.world import described, line
 
 import veilfit
 from veilfit import Home, HomeError, PrivacyError
-from veilfit.owner.participant import Participant
+from veilfit.owner.session import Session
 
 
 def test_keys_are_private_and_never_replaced(tmp_path):
@@ -81,10 +81,10 @@ def test_of_two_commands_at_once_only_one_signs(world, same_study):
     both_checked = threading.Barrier(2, timeout=60)
 
     def run(study, data):
-        participant = Participant(veilfit.check(study, data, home=world.owners[0].path))
-        participant.obtain_consent(True, "", None)
+        session = Session(veilfit.check(study, data, home=world.owners[0].path))
+        session.consent()
         both_checked.wait()
-        return participant.submission()
+        return session.message()
 
     with ThreadPoolExecutor() as pool:
         runs = [pool.submit(run, first, line()), pool.submit(run, first if same_study else world.draw_up(), line()[1:])]
@@ -109,7 +109,7 @@ def test_consent_shows_what_matters_and_can_be_kept(make_world, anvil, tmp_path)
         f"[NOT PINNED] {world.owners[3].card.address} Owner 3",
         "y, x (mm)",
         "Totals over all 4 owners",
-        "Public for good",
+        "Permanently public",
         "needs all of: Owner 1, Owner 2.",
         "ETH",
         hashlib.sha256(path.read_bytes()).hexdigest(),

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from support.world import described, line
+from support.world import described, line, own_sums
 
 import veilfit
 from veilfit import ChainError, FitError, PrivacyError, Site
@@ -83,8 +83,8 @@ def test_data_in_a_quorum_study_enters_no_other(make_world, first, second):
 def test_two_submissions_under_the_same_pads_would_expose_their_difference(world):
     study = world.draw_up()
     key, packing = world.key(study), study.packing(1)
-    scans = [world.check(study, data).scan for data in (SITES[0], SITES[0][1:])]
-    sent = [make_submission(study, world.owners[0].identity, 1, NO_INPUT, each.sums(each.tally)) for each in scans]
+    sums = [own_sums(world.check(study, data)) for data in (SITES[0], SITES[0][1:])]
+    sent = [make_submission(study, world.owners[0].identity, 1, NO_INPUT, each) for each in sums]
     difference = [
         (a - b) % key.public.n for a, b in zip(*(key.decrypt(each.ciphertexts) for each in sent), strict=True)
     ]

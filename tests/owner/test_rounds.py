@@ -2,7 +2,6 @@
 
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -15,7 +14,8 @@ from veilfit.chain.node import Node
 from veilfit.chain.study_contract import StudyContract
 from veilfit.protocol.provenance import Posted
 from veilfit.protocol.submission import RoundFile, make_submission
-from veilfit.stats.weighted import Step, site_step
+from veilfit.stats.inference.newton import Trial
+from veilfit.stats.statistics.model_fit import Score, Step
 
 LOGISTIC = described("died ~ age", "binomial")
 SITES = hospitals()
@@ -44,13 +44,15 @@ def test_each_owner_runs_one_submit_and_the_researcher_stays_away(online):
 def test_chosen_coefficients_would_extract_a_row_and_the_guard_sees_it(world):
     study = world.draw_up(LOGISTIC)
     site = SITES[0].assign(age=[101, *SITES[0].age[1:]])
-    values = {name: site[name].to_numpy(float) for name in ("age", "died")}
+    guarded, unguarded = (world.sessions(study, [site], enforce)[0] for enforce in (True, False))
+    statistic = study.outline.schedule.statistics[-1]
     # Everyone is certain to live but the one patient over 100, at equal distances from the boundary or not.
     for boundary in (100, (101 + SITES[0].age.max()) / 2):
-        step = Step("newton", (Fraction(-50 * boundary), Fraction(50)))
-        found = site_step(study.outline.plan.iterated[0], step, values, False, [0, 1])
-        assert float(site.age @ site.died - found.sums["score", 1]) == pytest.approx(101)
-        assert (found.exposure > 0.99, found.exposed_row) == (True, 0)
+        step = Step(np.eye(2), Trial(np.array([-50.0 * boundary, 50]), np.eye(2)), 1e-9, pooled_rows=480)
+        score = statistic.contribute(step, unguarded._rows)[Score(1)]
+        assert float(site.age @ site.died - score) == pytest.approx(101)
+        with pytest.raises(PrivacyError, match="row 1 of data has leverage"):
+            statistic.contribute(step, guarded._rows)
 
 
 def test_an_offset_that_isolates_a_row_is_refused_under_that_rounds_weights(world):
@@ -65,8 +67,8 @@ def test_an_offset_that_isolates_a_row_is_refused_under_that_rounds_weights(worl
 
 def test_the_researcher_cannot_choose_the_coefficients(world):
     study = world.draw_up(LOGISTIC)
-    victim, *others = world.participants(study, SITES)
-    honest = [each.submission() for each in (victim, *others)]
+    victim, *others = world.sessions(study, SITES)
+    honest = [each.message() for each in (victim, *others)]
     # The researcher holds the key, so it can turn the total into any other. It cannot sign the result.
     shifted = study.outline.key.multiply(
         [honest[1].ciphertexts, study.outline.key.encrypt([1 << 600] * study.outline.sizes[0])]
@@ -115,22 +117,22 @@ def test_a_lying_endpoint_cannot_choose_them_either(online, monkeypatch):
 
 def test_a_submission_at_other_coefficients_is_caught(world):
     study = world.draw_up(LOGISTIC)
-    participants = world.participants(study, SITES)
-    first = [Posted(submission=each.submission()) for each in participants]
-    for each in participants:
-        each.learn(first)
-    second = [each.submission() for each in participants[:2]]
+    sessions = world.sessions(study, SITES)
+    first = [Posted(submission=each.message()) for each in sessions]
+    for each in sessions:
+        each.receive(first)
+    second = [each.message() for each in sessions[:2]]
     second.append(make_submission(study, world.owners[2].identity, 2, b"\1" * 32, {}))
     with pytest.raises(StudyError, match=r"Owner 2 .* does not follow"):
-        participants[0].learn([Posted(submission=each) for each in second])
+        sessions[0].receive([Posted(submission=each) for each in second])
 
 
 def test_an_owner_with_the_primes_cannot_read_anothers_submission(world):
     study = world.draw_up(LOGISTIC)
-    curious, victim, _ = world.participants(study, SITES)
+    curious, victim, _ = world.sessions(study, SITES)
     key, packing = curious.transcript.key, study.packing(1)
     for subset in ([victim], [victim, curious]):
-        plaintexts = key.decrypt(key.public.multiply([each.submission().ciphertexts for each in subset]))
+        plaintexts = key.decrypt(key.public.multiply([each.message().ciphertexts for each in subset]))
         with pytest.raises(FitError, match="noise"):
             packing.unpack(plaintexts, len(subset))
 

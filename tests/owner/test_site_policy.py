@@ -7,6 +7,7 @@ from support.world import described, line
 
 import veilfit
 from veilfit import Policy, PrivacyError, StudyError
+from veilfit.safeguards.leverage import exact_leverages
 
 
 def disclosed(world, settings, sites):
@@ -59,8 +60,10 @@ def test_leverage_equals_numpys_across_blocks_and_with_collinear_columns(world):
     blocks = [frame[start : start + 500] for start in range(0, 3000, 500)]
     review = world.check(world.draw_up(described("y ~ a + b + c")), blocks)
     hats = (np.linalg.qr(frame[list("aby")].assign(one=1))[0] ** 2).sum(axis=1)
-    (first, where), (second, _), *_ = review.scan.leverages(review.scan.tally, range(5))
-    assert (first, second, where) == (pytest.approx(hats[10]), pytest.approx(hats[2500]), "row 11 of data[0]")
+    suspects = review.scan.profile.suspects
+    leverages = exact_leverages(review.scan.monomials.basis, review.scan.gram, suspects.values, range(5))
+    assert sorted(leverages)[-2:] == pytest.approx(hats[[2500, 10]])
+    assert suspects.place(leverages.argmax()) == "row 11 of data[0]"
 
 
 def test_a_constant_column_marks_the_sites_own_sums(world, make_world):

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.world import described, line, paillier_key
+from support.world import described, line, own_sums, paillier_key, products
 
 from veilfit import FitError
 from veilfit.protocol.identity import Identity
@@ -16,6 +16,7 @@ from veilfit.protocol.study import NO_INPUT
 from veilfit.protocol.submission import make_submission
 from veilfit.protocol.transcript import Transcript
 from veilfit.stats.model.design import ONE, Atom
+from veilfit.stats.sums.pooled import Product
 from veilfit.stats.sums.slots import Slot, from_units, to_units
 
 X, Y = Atom("x"), Atom("y")
@@ -35,7 +36,12 @@ def test_only_the_full_set_decrypts_and_it_gives_the_exact_total(make_world):
             with pytest.raises(FitError, match="noise"):
                 packing.unpack(decrypted(world, study, subset), size)
 
-    totals = from_units(study.outline.plan.layouts["moments"], packing.unpack(decrypted(world, study, replies), 4))
+    units = packing.unpack(decrypted(world, study, replies), 4)
+    totals = {
+        key.monomial: total
+        for key, total in from_units(study.outline.schedule.moments.layout, units, 4).sums.items()
+        if isinstance(key, Product)
+    }
     rows = [(Fraction(str(x)), Fraction(str(y))) for site in sites for x, y in site.to_numpy().tolist()]
     assert totals[ONE] == 120
     for key, term in {
@@ -63,7 +69,7 @@ def test_all_but_one_other_owner_are_not_enough(make_world):
     world = make_world(owners=4)
     study = world.draw_up()
     victim, packing = world.owners[0].card, study.packing(1)
-    pads = Pads(study.outline.digest, 1, NO_INPUT, study.outline.key.n, packing.size)
+    pads = Pads(study.outline.pad_context, 1, NO_INPUT, study.outline.key.n, packing.size)
     seen = decrypted(world, study, [world.reply(study, 0, line())])
 
     def stripped(colluders):
@@ -107,7 +113,7 @@ def test_a_thousand_owners_at_the_bound_overflow_nothing(world, value):
     column = {"range": [-1000, 1000], "decimals": 4}
     study = world.draw_up(described(columns={"x": column, "y": column}, max_rows=50_000))
     review = world.check(study, {"x": [value] * 50, "y": [-value] * 50})
-    units = to_units(review.scan.moments.layout, review.scan.sums(review.scan.tally), 1000)
+    units = to_units(review.schedule.layouts["moments"], own_sums(review), 1000)
     packing = study.packing(1)
     assert packing.unpack([1000 * each % packing.n for each in packing.pack(units)], 1000) == [
         1000 * each for each in units
@@ -117,9 +123,7 @@ def test_a_thousand_owners_at_the_bound_overflow_nothing(world, value):
 def test_totals_that_no_rows_could_give_are_no_fit(world):
     study = world.draw_up()
     honest = [world.reply(study, i, line(i)) for i in range(2)]
-    liar = make_submission(
-        study, world.owners[2].identity, 1, NO_INPUT, {ONE: Fraction(5), ((X, 1), (Y, 1)): Fraction(10**9)}
-    )
+    liar = make_submission(study, world.owners[2].identity, 1, NO_INPUT, products({ONE: 5, ((X, 1), (Y, 1)): 10**9}))
     with pytest.raises(FitError, match="cannot be the sums of real rows"):
         Transcript(study, world.key(study)).advance([*honest, liar])
 

@@ -1,7 +1,7 @@
 import copy
 
 import pytest
-from support.world import line, polyfit
+from support.world import line, own_sums, polyfit
 
 import veilfit
 from veilfit import ChainError, FitError, StudyError
@@ -52,8 +52,8 @@ def test_even_the_researcher_cannot_change_a_result(online, bundle):
 
 def test_the_chain_catches_a_swap_that_an_owner_joined_in(online, bundle):
     study, posted = bundle.contents.study, bundle.contents.posted
-    scan = online.check(study, line(7), index=2).scan
-    other = make_submission(study, online.owners[2].identity, 1, NO_INPUT, scan.sums(scan.tally))
+    sums = own_sums(online.check(study, line(7), index=2))
+    other = make_submission(study, online.owners[2].identity, 1, NO_INPUT, sums)
     swapped = resigned(online, bundle, posted=(*posted[:2], Posted(submission=other)), results={})
     assert veilfit.verify(swapped)["main"].nobs == 90
     with pytest.raises(ChainError, match="holds other submissions"):

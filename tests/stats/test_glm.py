@@ -156,7 +156,7 @@ def test_a_steep_but_finite_fit_is_not_called_separated(fit):
 
 
 def test_running_out_of_rounds_is_not_a_fit(fit, monkeypatch):
-    monkeypatch.setattr("veilfit.stats.course.MAX_ROUNDS", 3)
+    monkeypatch.setattr("veilfit.stats.statistics.model_fit.MAX_STEPS", 2)
     ours = fit(described("died ~ age", "binomial"), hospitals())["main"]
     assert (ours.estimate.status, ours.estimate.unsettled) == ("not converged", ("Intercept", "age"))
     assert ours.params.isna().all()

@@ -1,6 +1,7 @@
 """What version 1 stored must always open. The keys in v1/ were made for this test and guard nothing."""
 
 import hashlib
+import json
 import shutil
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def stored(tmp_path):
     return shutil.copytree(Path(__file__).with_name("v1"), tmp_path / "v1")
 
 
-@pytest.mark.parametrize(("name", "rounds"), [("quorum", 1), ("rounds", 7)])
+@pytest.mark.parametrize(("name", "rounds"), [("quorum", 1), ("rounds", 7), ("separated", 12), ("halved", 12)])
 def test_bundles_verify(stored, name, rounds):
     assert veilfit.verify(stored / f"{name}.bundle.json").rounds == rounds
 
@@ -38,6 +39,23 @@ def test_an_owners_home_keeps_its_pins_and_its_ledger(stored):
     assert entry.message == files.load(Submission, stored / "reply.json")
     assert veilfit.check(study, stored / "rows.csv", home=home).ok
     assert files.load(Decline, stored / "decline.json").signer == study.terms.owners[3].address
+
+
+def test_no_further_round_of_format_1_is_signed_but_signed_bytes_can_be_sent_again(stored):
+    study, home = files.load(veilfit.Study, stored / "study.json"), veilfit.Home(stored / "owner")
+    sent = veilfit.submit(study, stored / "rows.csv", home=home, output=stored / "again.json")
+    assert sent.reply == files.load(Submission, stored / "reply.json")
+    home.note("ledger", f"{study.id}/1", None)
+    with pytest.raises(veilfit.PrivacyError, match=r"format 1.*open it again"):
+        veilfit.submit(study, stored / "rows.csv", home=home, consent=True, output=stored / "new.json")
+
+
+def test_each_kind_of_document_has_its_own_version(world, stored):
+    study = world.draw_up()
+    documents = [study, world.researcher.card, files.load(veilfit.Study, stored / "study.json")]
+    assert [json.loads(document.to_json())["version"] for document in documents] == [2, 1, 1]
+    with pytest.raises(veilfit.StudyError, match="not of version 1"):
+        veilfit.Study.from_json(study.to_json().replace('"version": 2', '"version": 1', 1))
 
 
 def test_a_locked_home_finishes_its_job(stored):

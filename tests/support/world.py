@@ -1,21 +1,25 @@
 """Parties in homes of their own, with a chain or without one."""
 
+import collections
 import functools
 import time
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
 
 import veilfit
 from veilfit import files
-from veilfit.owner.participant import Participant
+from veilfit.owner.session import Done, Session, advance
 from veilfit.party.setup import card_file_name
 from veilfit.protocol.paillier import PrivateKey
 from veilfit.protocol.provenance import Posted
 from veilfit.protocol.study import StudyDefinition
-from veilfit.protocol.transcript import Transcript
 from veilfit.researcher.opened_study import OpenedStudy
 from veilfit.researcher.study_file import StudyFile
+from veilfit.schedule import Part
+from veilfit.stats.statistics.moments import Moments
+from veilfit.stats.sums.pooled import Product
 
 
 @functools.cache
@@ -32,6 +36,16 @@ def line(seed=0, rows=30):
     rng = np.random.default_rng(seed)
     x = rng.normal(10, 3, rows).round(2)
     return pd.DataFrame({"x": x, "y": (1 + 2 * x + rng.normal(size=rows)).round(3)})
+
+
+def own_sums(review):
+    """What a site would send in the round of moments, with no safeguard."""
+    moments = review.schedule.moments
+    return {Part(moments.name, key): value for key, value in moments.sums_of(review.scan.site_moments()).items()}
+
+
+def products(sums):
+    return {Part(Moments.id, Product(monomial)): Fraction(value) for monomial, value in sums.items()}
 
 
 def split(frame, owners=3):
@@ -113,24 +127,32 @@ class World:
     def analyze(self, study):
         return veilfit.analyze(study, home=self.researcher, rpc=self.rpc)
 
-    def participants(self, study, data, enforce=True, **options):
-        found = []
-        for index, rows in enumerate(data):
-            review = self.check(study, rows, index, **options)
-            found.append(Participant(review) if enforce else Participant(review, lambda findings, policy: None))
-            found[-1].obtain_consent(True, "", None)
-        return found
+    def sessions(self, study, data, enforce=True, **options):
+        reviews = [self.check(study, rows, index, **options) for index, rows in enumerate(data)]
+        sessions = [Session(review) if enforce else Session(review, lambda *_: None) for review in reviews]
+        for session in sessions:
+            session.consent()
+        return sessions
 
     def run(self, study, data, enforce=False, **options):
         """The whole protocol but the contract. The researcher's home archives it."""
-        participants, transcript = (
-            self.participants(study, data, enforce, **options),
-            Transcript(study, self.key(study)),
-        )
-        while not transcript.course.is_over:
-            posted = [Posted(submission=each.submission()) for each in participants]
-            self.researcher.archive(study, transcript.course.round, posted)
-            transcript.advance([each.submission for each in posted])
-            for each in participants if study.terms.spec.has_rounds else ():
-                each.learn(posted)
+        sessions, channel = self.sessions(study, data, enforce, **options), MemoryChannel(len(data))
+        while not all([isinstance(advance(session, channel), Done) for session in sessions]):  # noqa: C419
+            pass
+        for number, posted in channel.rounds.items():
+            self.researcher.archive(study, number, posted)
         return self.analyze(study)
+
+
+class MemoryChannel:
+    def __init__(self, owners):
+        self.owners, self.rounds = owners, collections.defaultdict(list)
+
+    def prepare(self, round_number):
+        pass
+
+    def send(self, submission):
+        self.rounds[submission.round].append(Posted(submission=submission))
+
+    def collect(self, round_number):
+        return self.rounds[round_number] if len(self.rounds[round_number]) == self.owners else None

@@ -53,6 +53,7 @@ class StudyContract:
             )
         self.node, self.study, self.id = node, study, study.outline.digest
         self.contract = Contract(node, study.terms.contract)
+        self._last_fetched: dict[tuple[str, bytes], Posted] = {}
 
     def state(self) -> State:
         return State(*self.contract.call("states", self.id))
@@ -84,7 +85,7 @@ class StudyContract:
         """Opens the study, or goes on from the page at which an earlier run stopped."""
         terms, outline = self.study.terms, self.study.outline
         guardians = [card.address for card in terms.guardians]
-        schedule = (outline.sizes, outline.plan.rounds, terms.quorum, terms.deadline)
+        schedule = (outline.sizes, outline.schedule.rounds, terms.quorum, terms.deadline)
         fields = (terms.researcher.address, terms.modulus, *schedule, guardians, outline.pages[0].hash)
         hashes = [page.hash for page in outline.pages]
 
@@ -140,7 +141,10 @@ class StudyContract:
     def fetch(self, round_number: int, receipts: Mapping[str, bytes], known: Sequence[Posted] = ()) -> list[Posted]:
         """The submissions behind these receipts, from `known` where possible and otherwise from logs."""
         wanted = {signer: receipt for signer, receipt in receipts.items() if is_digest(receipt)}
-        found = {each.submission.signer: each for each in known if self._is_wanted(each.submission, wanted)}
+        found = {
+            signer: post for (signer, receipt), post in self._last_fetched.items() if wanted.get(signer) == receipt
+        }
+        found |= {post.submission.signer: post for post in known if self._is_wanted(post.submission, wanted)}
         # Some endpoints cut long results short, or refuse them, so what is left is asked for in smaller groups.
         for size in _SIGNERS_PER_QUERY:
             while group := [signer for signer in wanted if signer not in found][:size]:
@@ -154,6 +158,8 @@ class StudyContract:
                 f"The contract holds round {round_number} from {names}, but the node at {self.node.name} has no true "
                 "log of it. It may be behind or have pruned its logs. Try again, or use another --rpc."
             )
+        # A rehearsal's owners all ask for the same round.
+        self._last_fetched = {(signer, receipt): found[signer] for signer, receipt in wanted.items()}
         return [found[signer] for signer in wanted]
 
     def declines(self) -> list[Decline]:

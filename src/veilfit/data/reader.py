@@ -13,10 +13,10 @@ from veilfit.data import sources
 from veilfit.data.numbers import Parsed
 from veilfit.data.problems import Problem, Problems
 from veilfit.data.site import Site, Vocabulary
-from veilfit.data.table import MOST_BLOCK_ROWS, Reading, Rows, Table
+from veilfit.data.table import Reading, Rows, Table
 from veilfit.errors import counted, listing
 from veilfit.names import NUMERAL, level_key
-from veilfit.stats.arrays import Floats, Mask
+from veilfit.stats.arrays import MOST_BLOCK_ROWS, Floats, Mask
 from veilfit.stats.model.spec import LARGEST_VALUE, Column, Model, Spec
 from veilfit.stats.sums.exact import has_more_decimals
 

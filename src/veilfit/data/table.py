@@ -15,11 +15,11 @@ from veilfit.data.problems import Problem, Problems
 from veilfit.data.site import Site, Vocabulary
 from veilfit.errors import listing, suggestion
 from veilfit.names import header_key, name_key
+from veilfit.stats.arrays import MOST_BLOCK_ROWS
 
 HEAD_ROWS = 100
 """The header must be among this many rows from the top."""
 BLOCK_CELLS = 1_000_000
-MOST_BLOCK_ROWS = 2**17
 
 Rows = NDArray[np.int64]
 

@@ -13,8 +13,8 @@ from veilfit.outsource.problem import Problem
 from veilfit.party.home import Home
 from veilfit.protocol.formats import Blob, Document
 from veilfit.records import Text
+from veilfit.stats.model.monomials import StudyMonomials
 from veilfit.stats.model.spec import Spec
-from veilfit.stats.statistics.moments import Moments
 
 
 class JobSecrets(Document):
@@ -43,7 +43,7 @@ class JobSecretStore:
             self.folder.mkdir(mode=0o700, exist_ok=True)
 
     def keep(self, job: Path, manifest: Manifest, title: str, problem: Problem, secret: bytes) -> None:
-        spec, is_sealed = problem.moments.spec, self.home.exists and self.home.is_protected
+        spec, is_sealed = problem.monomials.spec, self.home.exists and self.home.is_protected
         rows = np.array([problem.values[column.name] for column in spec.columns], "<f8").tobytes()
         if is_sealed:
             secret, rows = self.home.card.seal(secret), self.home.card.seal(rows)
@@ -69,9 +69,9 @@ class JobSecretStore:
         if kept.is_sealed:
             secret, rows = self.home.identity.unseal(secret), self.home.identity.unseal(rows)
         columns = np.frombuffer(rows, "<f8").reshape(len(kept.spec.columns), -1)
-        moments = Moments(kept.spec)
+        monomials = StudyMonomials(kept.spec)
         values = dict(zip(kept.spec.column, columns, strict=True))
-        return kept, Problem(moments, moments.designs[kept.model], values), secret
+        return kept, Problem(monomials, monomials.designs[kept.model], values), secret
 
     def _pointer(self, job: Path) -> Path:
         return self.folder / f"{hashlib.sha256(bytes(job.resolve())).hexdigest()}.path"

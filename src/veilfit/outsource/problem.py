@@ -13,8 +13,11 @@ from veilfit.stats.families.base import RowFit
 from veilfit.stats.inference.estimate import Estimate, criteria
 from veilfit.stats.inference.linear import fit_linear, least_squares
 from veilfit.stats.model.design import Design, evaluate
-from veilfit.stats.statistics.moments import Moments, Pooled
+from veilfit.stats.model.monomials import StudyMonomials
+from veilfit.stats.statistics.moments import Moments
+from veilfit.stats.statistics.site import SiteMoments
 from veilfit.stats.sums import algebra, exact
+from veilfit.stats.sums.pooled import Pooled
 
 _BLOCK_ROWS = 65_536
 # A perfect fit has no standard error to measure in, so residuals count as at least this share of the response.
@@ -24,8 +27,8 @@ _LEAST_NOISE = 1e-7
 class Problem:
     """Coefficients here are for the columns that are not aliased."""
 
-    def __init__(self, moments: Moments, design: Design, values: Values) -> None:
-        self.moments, self.design, self.values = moments, design, values
+    def __init__(self, monomials: StudyMonomials, design: Design, values: Values) -> None:
+        self.monomials, self.design, self.values = monomials, design, values
         self.is_linear = design.model.distribution.is_least_squares
         self.y = evaluate([design.response], values)[0]
         self.rows = len(self.y)
@@ -36,8 +39,9 @@ class Problem:
             {name: column[start : start + _BLOCK_ROWS] for name, column in self.values.items()}
             for start in range(0, self.rows, _BLOCK_ROWS)
         )
-        first, *rest = (exact.monomial_gram(self.moments.computed, part) for part in parts)
-        return Pooled(self.moments, self.moments.site_sums(sum(rest, first), 0, {}), owners=1)
+        first, *rest = (exact.monomial_gram(self.monomials.computed, part) for part in parts)
+        sums = Moments(self.monomials.spec, owners=1).sums_of(SiteMoments(self.rows, sum(rest, first), 0, {}))
+        return Pooled(self.monomials, sums, owners=1)
 
     @cached_property
     def kept(self) -> list[int]:

@@ -21,13 +21,13 @@ from veilfit.outsource import mask, rns
 from veilfit.outsource.job import MANIFEST, Manifest, Method, new_folder
 from veilfit.outsource.job_secrets import JobSecretStore
 from veilfit.outsource.problem import Problem
-from veilfit.owner.scan import scan
+from veilfit.owner.scan import Scanner
 from veilfit.party.home import Home, HomeLike
 from veilfit.researcher.study_file import StudyFile, StudySource
 from veilfit.results.fit import Fit
 from veilfit.stats.arrays import Floats
+from veilfit.stats.model.monomials import StudyMonomials
 from veilfit.stats.model.spec import Spec
-from veilfit.stats.statistics.moments import Moments
 from veilfit.views.numbers import number
 from veilfit.views.outsourced import outsourced_summary
 from veilfit.views.summary import Summary
@@ -99,17 +99,18 @@ def prepare(
 ) -> Path:
     """Writes a job for a worker. The key and a copy of the rows stay in the home."""
     described, job, secret_store = StudyFile.load(study), Path(job), JobSecretStore(Home.of(home))
-    moments = Moments(described.spec)
-    design = moments.designs[_chosen_model(described.spec, model, method)]
+    monomials = StudyMonomials(described.spec)
+    design = monomials.designs[_chosen_model(described.spec, model, method)]
     protocol_suits_method = protocol in mask.LEAKS if method == "mask" else not protocol
     if not protocol_suits_method:
         raise StudyError("--method mask and --protocol 1 or 2 go together. " + " ".join(mask.LEAKS.values()))
     if protocol and not accept_leak:
         raise PrivacyError(f"{mask.LEAKS[protocol]} To accept that, pass --accept-leak; otherwise use ckks.")
     files.require_free(job)
-    rows = scan(moments, data, Site.load(site), keep_rows=True).require_tally().frozen
+    scan = Scanner(monomials, Site.load(site), keeps_rows=True).scan(data)
+    scan.require_rows()
 
-    problem = Problem(moments, design, rows.values)
+    problem = Problem(monomials, design, scan.kept.values)
     if method == "ckks" and not problem.is_linear:
         degree = degree or 7
     fields: dict[str, object] = {

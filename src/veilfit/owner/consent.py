@@ -1,13 +1,15 @@
 """What an owner is shown before anything leaves, which is also the record that it can keep."""
 
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from veilfit.errors import listing
-from veilfit.owner import rules
+from veilfit import files
+from veilfit.errors import PrivacyError, listing
 from veilfit.owner.review import Review, what_leaves
 from veilfit.protocol.identity import Card
+from veilfit.safeguards import pins
 from veilfit.stats.model.spec import Column
 from veilfit.text import printable
 
@@ -39,9 +41,10 @@ class Consent:
             "Models": [f"{model.formula} ({model.family})" for model in terms.spec.models],
             "What leaves": [what_leaves(study)],
             "The researcher learns": self._learnt(),
-            "Public for good": [
-                f"On chain {terms.chain_id}: the study with its title, variables, names and addresses; that you took "
-                "part, and when; and your ciphertexts. The cryptography is neither post-quantum nor audited."
+            "Permanently public": [
+                f"On chain {terms.chain_id}: the parties' addresses, that you took part and when, and your "
+                "ciphertexts; not the study's title, variables or names. The cryptography is neither post-quantum nor "
+                "audited."
             ],
             "Who must collude": self._collusion(),
             "Waived": [each.waiver for each in review.findings if review.policy.waives(each)],
@@ -79,27 +82,14 @@ class Consent:
     def _learnt(self) -> list[str]:
         terms = self.review.study.terms
         over = f"at least {terms.quorum} owners" if terms.guardians else f"all {len(terms.owners)} owners"
-        lines = [
-            f"Totals over {over}: counts of rows and of missing values, and the sums of the terms and of their "
-            "products. These give the models above, any linear model on the same terms, and summary tables."
-        ]
-        if terms.spec.site_effects:
-            lines += [
-                "Products are centred within each site. With few, small sites, exact totals can be searched for a "
-                "site's size and means."
-            ]
-        if terms.spec.screen:
-            lines += [
-                "First, pooled counts by category. Another owner can subtract its own rows from any total, so a "
-                "level that is rare outside that owner is exposed to it."
-            ]
+        lines = [f"Totals over {over}:", *(statistic.sentence for statistic in self.review.schedule.statistics)]
         if terms.spec.has_rounds:
             lines += ["Every owner learns each round's totals too."]
         return lines
 
     def _collusion(self) -> list[str]:
         review, terms = self.review, self.review.study.terms
-        names = listing(card.name for card in rules.protectors(review.study, review.home.card, review.pinned))
+        names = listing(card.name for card in pins.protectors(review.study, review.home.card, review.pinned))
         holder = "a holder of the study's key" if terms.spec.has_rounds else "the researcher"
         lines = [
             f"To read your sums, {holder} needs all of: {names}."
@@ -114,6 +104,22 @@ class Consent:
                 "them. The researcher cannot."
             ]
         return lines
+
+
+Approval = bool | Callable[[Consent], bool]
+
+
+def obtain_consent(review: Review, approval: Approval, cost: str, record: files.PathLike | None) -> None:
+    """Raises unless the owner agrees."""
+    if record:
+        files.require_free(record)
+    consent = Consent(review, cost)
+    if not (approval(consent) if callable(approval) else approval is True):
+        raise PrivacyError("Consent was not given, so nothing was sent. In a program, pass consent=True.")
+    # A wrong passphrase must stop here, before a record says that the owner took part.
+    _ = review.home.identity
+    if record:
+        files.write_new(record, consent.record())
 
 
 def _gaps(codes: tuple[str, ...]) -> list[str]:

@@ -10,8 +10,7 @@ from veilfit.chain.study_contract import StudyContract, is_digest
 from veilfit.chain.wallet import pauses
 from veilfit.errors import ChainError, PrivacyError, StudyError
 from veilfit.owner.ledger import Entry, Ledger
-from veilfit.owner.online import Connection
-from veilfit.owner.participant import recorded_submission
+from veilfit.owner.online import ChainChannel
 from veilfit.party.home import Home, HomeLike
 from veilfit.party.status import status_on
 from veilfit.protocol.provenance import Transaction
@@ -40,9 +39,9 @@ def release(
     listed = study.guardians.get(home.card.address)
     if not listed or listed.key != home.card.key:
         raise StudyError(f"{home.card.label} is not a guardian of this study. Check --home.")
-    connection, ledger = Connection(study, home, rpc), Ledger(home)
+    connection, ledger = ChainChannel.connect(study, home, rpc), Ledger(home)
     on_chain = connection.on_chain
-    connection.require_no_stranger(RELEASE_ROUND)
+    connection.prepare(RELEASE_ROUND)
     status = status_on(on_chain)
     if not status.is_closed and not status.is_due:
         raise ChainError(f"The round cannot be closed. {status.next_step}")
@@ -62,13 +61,14 @@ def release(
         message = make_release(study, home.identity, included)
         with home.exclusively():
             entry = ledger.record(Entry.now(study, kind="release", round=RELEASE_ROUND, message=message))
-    submission = recorded_submission(entry)
+    submission = entry.submission
     if submission.input != set_hash(included):
         raise PrivacyError(
             "This guardian has released for another set of owners, and two releases would expose the owners in one "
             "set but not the other. Check --rpc; if the chain has really changed, the study cannot finish."
         )
-    return Released(len(included), [*filter(None, [closing]), *connection.send(submission)])
+    connection.send(submission)
+    return Released(len(included), [*filter(None, [closing]), *connection.transactions])
 
 
 def _require_pinned_quorum(study: Study, home: Home, included: list[str]) -> None:

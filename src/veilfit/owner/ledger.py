@@ -6,13 +6,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from veilfit.errors import listing
-from veilfit.owner.policy import Finding, Policy
+from veilfit.errors import PrivacyError, listing
 from veilfit.party.home import Home, HomeLike
 from veilfit.protocol.formats import plain
 from veilfit.protocol.study import Decline, Study
 from veilfit.protocol.submission import Submission
 from veilfit.records import Record
+from veilfit.safeguards.policy import Finding, Policy
 
 
 class Contribution(Record):
@@ -62,6 +62,12 @@ class Entry(Record):
     """The only bytes that may ever be sent for this round."""
     contribution: Contribution | None = Field(default=None, repr=False)
     waivers: tuple[str, ...] = ()
+
+    @property
+    def submission(self) -> Submission:
+        if not isinstance(self.message, Submission):
+            raise PrivacyError(f"This party declined the study on {self.time[:10]}, for good. Ask for a new study.")
+        return self.message
 
     @classmethod
     def now(cls, study: Study, **fields: object) -> "Entry":
@@ -128,6 +134,12 @@ def _conflicts(study: Study, new: Contribution, entry: Entry, old: Contribution,
             f"{before}, and {change}. The difference of the totals would expose those rows. Send the same rows, or "
             f"a count that differs by {policy.min_row_difference} or more. {otherwise}",
         )
+
+
+def old_copy(evidence: str) -> PrivacyError:
+    return PrivacyError(
+        f"{evidence}, but the ledger does not. This home is an old copy. Use the current one; nothing was signed."
+    )
 
 
 def history(*, home: HomeLike = None) -> list[Entry]:

@@ -2,17 +2,20 @@
 
 import logging
 import time
+from collections.abc import Sequence
 
 from veilfit import files
 from veilfit.chain.node import Node
 from veilfit.chain.study_contract import DECLINED, StudyContract, is_digest
 from veilfit.chain.wallet import Wallet, current_fees, ether, pauses
-from veilfit.errors import ChainError, FitError, PrivacyError, listing
-from veilfit.owner.ledger import Ledger
-from veilfit.owner.participant import Approval, Participant, Sent
+from veilfit.errors import ChainError, FitError, listing
+from veilfit.owner.consent import Approval, obtain_consent
+from veilfit.owner.ledger import Ledger, old_copy
+from veilfit.owner.review import Review
+from veilfit.owner.session import Done, Session, advance
 from veilfit.party.home import Home
 from veilfit.party.status import status_on
-from veilfit.protocol.provenance import Transaction
+from veilfit.protocol.provenance import Posted, Transaction
 from veilfit.protocol.study import Study
 from veilfit.protocol.submission import Submission
 
@@ -28,59 +31,96 @@ def submission_gas(study: Study, round_number: int) -> int:
     return 21_000 + 40 * size + (14_000 if round_number == 1 else 35_000)
 
 
-class Connection:
-    def __init__(self, study: Study, home: Home, rpc: str | None) -> None:
-        self.study, self.home = study, home
-        self.on_chain = StudyContract(Node(rpc), study)
-        self.on_chain.require_published()
+class ChainChannel:
+    def __init__(
+        self,
+        on_chain: StudyContract,
+        home: Home,
+        approval: Approval = False,
+        record: files.PathLike | None = None,
+    ) -> None:
+        self.on_chain, self.study, self.home = on_chain, on_chain.study, home
+        self.approval, self.record = approval, record
+        self.transactions: list[Transaction] = []
+        """Those that this channel paid for."""
+        self._awaited = ""
+        self._outage: ChainError | None = None
+        self._last_sent: Submission | None = None
+        self._archived = home.archived(self.study)
+
+    @classmethod
+    def connect(
+        cls, study: Study, home: Home, rpc: str | None, approval: Approval = False, record: files.PathLike | None = None
+    ) -> "ChainChannel":
+        on_chain = StudyContract(Node(rpc), study)
+        on_chain.require_published()
+        return cls(on_chain, home, approval, record)
 
     @property
     def wallet(self) -> Wallet:
         return Wallet(self.on_chain.node, self.home.identity, self.home)
 
-    def require_no_stranger(self, round_number: int) -> None:
+    def ask_consent(self, review: Review) -> None:
+        self._require_open()
+        obtain_consent(review, self.approval, self._cost(), self.record)
+        self.wallet.require_funds(submission_gas(self.study, 1) * 6 // 5)
+
+    def prepare(self, round_number: int) -> None:
         """Stops a home that was restored from an old backup from signing a round again."""
         if Ledger(self.home).entry(self.study, round_number):
             return
         if self.on_chain.receipt(round_number, self.home.card.address) >= DECLINED:
-            raise PrivacyError(
-                f"The contract holds this party's answer to round {round_number}, but the ledger does not. "
-                "This home is an old copy. Use the current one; nothing was signed."
-            )
+            raise old_copy(f"The contract holds this party's answer to round {round_number}")
 
-    def send(self, submission: Submission) -> list[Transaction]:
-        mined = self.on_chain.submit(self.wallet, submission)
-        return [mined] if mined else []
+    def send(self, submission: Submission) -> None:
+        self._last_sent = submission
+        if mined := self.on_chain.submit(self.wallet, submission):
+            self.transactions.append(mined)
 
-    def take_part(
-        self,
-        participant: Participant,
-        approval: Approval,
-        record: files.PathLike | None,
-        timeout: float | None,
-    ) -> Sent:
-        if is_new := not participant.has_consented:
-            self._require_open()
-        participant.obtain_consent(approval, self._cost(), record)
-        if is_new:
-            self.wallet.require_funds(submission_gas(self.study, 1) * 6 // 5)
-        course, transactions = participant.course, list[Transaction]()
-        archived = self.home.archived(self.study)
-        while not course.is_over:
-            self.require_no_stranger(course.round)
-            submission = participant.submission()
-            transactions += self.send(submission)
-            if course.round == course.plan.rounds:
-                break
-            receipts = self._await_round(submission, transactions, timeout)
-            participant.learn(self.on_chain.fetch(course.round, receipts, archived.get(course.round, ())))
-        if course.stop_reason:
-            raise FitError(course.stop_reason)
-        return Sent(course.round, transactions)
+    def collect(self, round_number: int) -> Sequence[Posted] | None:
+        try:
+            receipts, self._outage = self.on_chain.receipts(round_number), None
+        except ChainError as error:
+            self._outage = error
+            return None
+        pending = [address for address, receipt in receipts.items() if not is_digest(receipt)]
+        if not pending:
+            return self.on_chain.fetch(round_number, receipts, self._archived.get(round_number, ()))
+        if DECLINED in receipts.values():
+            raise FitError(status_on(self.on_chain).next_step)
+        if self._last_sent and self._last_sent.signer in pending:
+            # A reorganisation has dropped it.
+            self.send(self._last_sent)
+        self._awaited = listing(self.study.owners[address].name for address in pending)
+        return None
+
+    def require_answer(self) -> None:
+        """Raises if the node did not answer when it was last asked for a round."""
+        if self._outage:
+            raise self._outage
+
+    def follow(self, session: Session, timeout: float | None) -> Done:
+        """Drives the session to its end. `timeout` bounds the wait for each round."""
+        round_number, said = 0, ""
+        while not isinstance(step := advance(session, self), Done):
+            now = time.monotonic()
+            if step.round != round_number:
+                round_number, pause, started, answered = step.round, pauses(), now, now
+            if self._outage:
+                if now - answered > min(OUTAGE_SECONDS, timeout or OUTAGE_SECONDS):
+                    self.require_answer()
+            elif timeout is not None and now - started >= timeout:
+                raise ChainError(f"Round {round_number} still awaits {self._awaited}. Run the command again to go on.")
+            else:
+                answered, progress = now, f"Round {round_number}: sent; waiting for {self._awaited}"
+                if progress != said:
+                    log.info("%s", said := progress)
+            pause()
+        return step
 
     def _require_open(self) -> None:
         """Signing for a study that cannot finish would bind the data to it for nothing."""
-        self.require_no_stranger(1)
+        self.prepare(1)
         status = status_on(self.on_chain)
         if status.is_past_deadline:
             raise ChainError("The study's deadline has passed, so nothing was signed. Wait for a new study.")
@@ -88,37 +128,8 @@ class Connection:
             raise ChainError(f"{status.next_step} Nothing was signed.")
 
     def _cost(self) -> str:
-        rounds = self.study.outline.plan.rounds
-        gas = max(submission_gas(self.study, each) for each in range(1, min(rounds, 3) + 1))
+        rounds = self.study.outline.schedule.rounds
+        gas = max(submission_gas(self.study, number) for number in range(1, min(rounds, 3) + 1))
         price = ether(gas * current_fees(self.on_chain.node).likely)
         count = "One transaction" if rounds == 1 else f"Up to {rounds} transactions, each"
         return f"{count} of at most {gas:,} gas: about {price} at today's fee, from {self.home.card.address}."
-
-    def _await_round(self, own: Submission, transactions: list[Transaction], timeout: float | None) -> dict[str, bytes]:
-        pause, started, said = pauses(), time.monotonic(), ""
-        answered = started
-        while True:
-            try:
-                receipts = self.on_chain.receipts(own.round)
-            except ChainError:
-                if time.monotonic() - answered > min(OUTAGE_SECONDS, timeout or OUTAGE_SECONDS):
-                    raise
-                pause()
-                continue
-            answered = time.monotonic()
-            awaited = listing(
-                self.study.owners[each].name for each, receipt in receipts.items() if not is_digest(receipt)
-            )
-            if not awaited:
-                log.info("Round %d: all owners are in", own.round)
-                return receipts
-            if DECLINED in receipts.values():
-                raise FitError(status_on(self.on_chain).next_step)
-            if not is_digest(receipts[own.signer]):
-                # A reorganisation has dropped it.
-                transactions += self.send(own)
-            if timeout is not None and answered - started > timeout:
-                raise ChainError(f"Round {own.round} still awaits {awaited}. Run the command again to go on.")
-            if awaited != said:
-                log.info("Round %d: sent; waiting for %s", own.round, said := awaited)
-            pause()

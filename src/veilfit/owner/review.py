@@ -1,5 +1,6 @@
 """`check`: what would leave a site and what is wrong, worked out offline."""
 
+import functools
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,13 +14,17 @@ from veilfit.data.problems import Problem
 from veilfit.data.site import Site, Vocabulary
 from veilfit.errors import DataError, PrivacyError, StudyError, listing
 from veilfit.names import header_key, name_key
-from veilfit.owner import rules
 from veilfit.owner.ledger import Contribution, Entry, Ledger
-from veilfit.owner.policy import Finding, Policy
-from veilfit.owner.scan import Scan, Tally, scan
+from veilfit.owner.scan import Scan, Scanner
 from veilfit.party.home import Home, HomeLike
 from veilfit.protocol.identity import Card
 from veilfit.protocol.study import Study
+from veilfit.protocol.submission import FORMAT_1_IS_CLOSED
+from veilfit.safeguards import pins, rules
+from veilfit.safeguards.policy import Finding, Policy
+from veilfit.safeguards.profile import Profile
+from veilfit.schedule import Schedule
+from veilfit.stats.sums.pooled import labelled
 from veilfit.stats.sums.slots import to_units
 from veilfit.views.review import refusal_lines, review_text
 
@@ -32,6 +37,7 @@ def require_waived(findings: Iterable[Finding], policy: Policy) -> None:
 @dataclass(frozen=True)
 class Review:
     study: Study
+    schedule: Schedule
     home: Home
     policy: Policy
     scan: Scan
@@ -61,9 +67,9 @@ class Review:
         """Every rule that objects, waived or not."""
         found: list[Finding] = []
         if self.home.exists:
-            found += rules.pin_findings(self.study, self.home.card, self.pinned, self.policy)
-        if tally := self.scan.tally:
-            found += rules.site_findings(self.scan, tally, self.policy)
+            found += pins.pin_findings(self.study, self.home.card, self.pinned, self.policy)
+        if profile := self.scan.profile:
+            found += rules.site_findings(self.scan.monomials, self.scan.gram, profile, self.policy)
             if self.home.exists:
                 found += Ledger(self.home).findings(self.study, self.contribution(), self.policy)
         return found
@@ -84,7 +90,9 @@ class Review:
     @cached_property
     def conflict(self) -> str | None:
         """Why that answer rules this data out. No waiver lifts it."""
-        if not self.signed or not self.scan.tally:
+        if self.study.version == 1 and (not self.signed or self.study.terms.spec.has_rounds):
+            return FORMAT_1_IS_CLOSED
+        if not self.signed or not self.scan.profile:
             return None
         earlier, day = self.signed.contribution, self.signed.time[:10]
         if not earlier:
@@ -96,8 +104,10 @@ class Review:
             "same pads would expose the difference. Run it again with those rows, or ask for a new study."
         )
 
-    def require_readable(self) -> Tally:
-        return self.scan.require_tally()
+    def require_readable(self) -> Profile:
+        self.scan.require_rows()
+        assert self.scan.profile
+        return self.scan.profile
 
     @cached_property
     def file_hashes(self) -> dict[str, str | None]:
@@ -110,42 +120,46 @@ class Review:
         }
 
     def contribution(self, with_hashes: bool = False) -> Contribution:
-        terms, tally = self.study.terms, self.scan.tally or self.require_readable()
+        terms, profile = self.study.terms, self.scan.profile or self.require_readable()
         headers = Vocabulary(terms.spec.columns, (), self.site).headers
         return Contribution(
             dataset=self.dataset,
             sources=self.file_hashes if with_hashes else {},
-            rows=tally.rows,
+            rows=profile.rows,
             names=tuple(map(header_key, headers)),
             headers=tuple(headers.values()),
-            column_hashes=tally.fingerprint.columns.tolist(),
-            pair_hashes=tally.fingerprint.pairs.tolist(),
+            column_hashes=profile.fingerprint.columns.tolist(),
+            pair_hashes=profile.fingerprint.pairs.tolist(),
             roster=tuple(self.study.owners),
             is_quorum=bool(terms.guardians),
         )
 
     def columns(self) -> list[dict[str, Any]]:
         """A local summary of the complete rows. It never leaves the site."""
-        found, tally = [], self.scan.tally
+        found, profile = [], self.scan.profile
         for i, column in enumerate(self.study.terms.spec.columns):
             summary: dict[str, Any] = {"name": column.name, "unit": column.unit}
             summary["missing"] = int(self.scan.missing[column.name])
-            if tally and column.levels:
-                counts = tally.cells.over((column.name,))
+            if profile and column.levels:
+                counts = profile.counts.over((column.name,))
                 summary["levels"] = {level: counts[(float(k),)] for k, level in enumerate(column.levels)}
-            elif tally:
-                mean = tally.totals[i] / tally.rows
+            elif profile:
+                mean = profile.totals[i] / profile.rows
                 summary |= {
-                    "min": float(tally.lowest[i]),
+                    "min": float(profile.lowest[i]),
                     "mean": float(mean),
-                    "max": float(tally.highest[i]),
+                    "max": float(profile.highest[i]),
                 }
             found.append(summary)
         return found
 
     def sums(self) -> dict[str, float]:
         """Each sum that would be padded and encrypted. Later rounds send the same products, weighted."""
-        sums = self.scan.moments.labelled(self.scan.sums(self.scan.tally)) if self.scan.tally else {}
+        sums = (
+            labelled(self.scan.monomials, self.schedule.moments.sums_of(self.scan.site_moments()))
+            if self.scan.profile
+            else {}
+        )
         return {name: float(value) for name, value in sums.items()}
 
     def to_dict(self) -> dict[str, Any]:
@@ -175,12 +189,21 @@ class Review:
 
 
 def what_leaves(study: Study) -> str:
-    plan, size = study.outline.plan, study.outline.packings["moments"].size
-    later = f" Up to {plan.rounds - 1} further rounds send counts or weighted sums." if plan.rounds > 1 else ""
+    schedule, size = study.outline.schedule, study.outline.packings["moments"].size
+    later = f" Up to {schedule.rounds - 1} further rounds send counts or weighted sums." if schedule.rounds > 1 else ""
     return (
-        f"{len(plan.layouts['moments']):,} sums and no row, padded and encrypted in "
+        f"{len(schedule.layouts['moments']):,} sums and no row, padded and encrypted in "
         f"{size * study.outline.key.width:,} bytes.{later}"
     )
+
+
+def _policy(source: Policy | files.PathLike | None, home: Home) -> Policy:
+    """With no source, policy.toml in the home applies if it exists."""
+    if source is None and (home.path / "policy.toml").exists():
+        source = home.path / "policy.toml"
+    if source is None or isinstance(source, Policy):
+        return source or Policy()
+    return files.validated(Policy, files.read_toml(source), source)
 
 
 def require_owner(study: Study, home: Home) -> None:
@@ -203,14 +226,16 @@ def check(
 ) -> Review:
     """Reads the data and applies every rule. Sends nothing, records nothing and needs no key."""
     study, home, site = files.load(Study, study), Home.of(home), Site.load(site)
-    policy = Policy.load(policy, home, waive)
+    policy = _policy(policy, home).waiving([waive] if isinstance(waive, str) else waive)
     if home.exists:
         require_owner(study, home)
-    result = scan(study.outline.plan.moments, data, site, keep_rows=study.terms.spec.has_rounds)
+    schedule = Schedule(study.terms.spec, len(study.owners))
+    monomials = schedule.moments.monomials
+    result = Scanner(monomials, site, schedule.needs_rows, functools.partial(Profile.of, monomials)).scan(data)
     whole = listing(name for name, _ in sources.named_sources(data))
-    if result.tally:
+    if result.profile:
         try:
-            to_units(result.moments.layout, result.sums(result.tally), len(study.owners))
+            to_units(schedule.moments.layout, schedule.moments.sums_of(result.site_moments()), len(study.owners))
         except DataError as error:
             for cause in str(error).splitlines():
                 result.problems.add(Problem(whole, None, cause))
@@ -218,4 +243,4 @@ def check(
         gaps = listing(f"{name} is missing in {count:,}" for name, count in result.missing.most_common() if count)
         cause = f"no row is complete ({gaps or 'there are no rows'}). Check the file, or `veilfit decline` the study."
         result.problems.add(Problem(whole, None, cause))
-    return Review(study, home, policy, result, data, site, name_key(dataset or "") or None)
+    return Review(study, schedule, home, policy, result, data, site, name_key(dataset or "") or None)

@@ -1,24 +1,39 @@
 """`submit` and `decline`: an owner's messages, sent to the chain or written for a relay."""
 
-import time
+import logging
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from veilfit import files
 from veilfit.data import sources
 from veilfit.data.site import Site
-from veilfit.errors import FitError, PrivacyError, StudyError
+from veilfit.errors import PrivacyError, StudyError
+from veilfit.owner.consent import Approval
 from veilfit.owner.ledger import Entry, Ledger
-from veilfit.owner.participant import Approval, Participant, Sent, recorded_submission
-from veilfit.owner.policy import Policy
+from veilfit.owner.offline import FileChannel
 from veilfit.owner.review import check, require_owner
+from veilfit.owner.session import Refused, Session, advance
 from veilfit.party.home import Home, HomeLike
-from veilfit.protocol.provenance import Posted
+from veilfit.protocol.provenance import Transaction
 from veilfit.protocol.study import Decline, Study
 from veilfit.protocol.submission import RoundFile, Submission
+from veilfit.safeguards.policy import Policy
 
 if TYPE_CHECKING:
-    from veilfit.owner.online import Connection
+    from veilfit.owner.online import ChainChannel
+
+log = logging.getLogger("veilfit")
+
+
+@dataclass(frozen=True)
+class Sent:
+    rounds: int
+    transactions: list[Transaction] = field(default_factory=list)
+    """Those that this call paid for."""
+    reply: Submission | None = field(default=None, repr=False)
+    """What was written for a relay. None once the study needs no more."""
 
 
 def submit(
@@ -48,23 +63,18 @@ def submit(
     if data is None:
         return _send_again(study, home, rpc, output)
     review = check(study, data, home=home, site=site, policy=policy, waive=waive, dataset=dataset)
-    participant = Participant(review)
-    if output is None:
-        if after is not None:
-            raise StudyError("--after is for an owner with no network. Add -o reply.json, or leave it out.")
-        return _connect(study, home, rpc).take_part(participant, consent, record, timeout)
-
-    if not participant.has_consented and 0 < study.terms.deadline < time.time():
-        raise StudyError("By this machine's clock the study's deadline has passed, so nothing was signed.")
-    _catch_up(participant, after)
-    if participant.course.is_over:
-        if reason := participant.course.stop_reason:
-            raise FitError(reason)
-        return Sent(participant.course.round)
-    if not participant.ledger.entry(study, participant.course.round):
-        files.require_free(output)
-    participant.obtain_consent(consent, "Nothing: whoever relays the reply pays.", record)
-    return _written(participant.submission(), output)
+    session = Session(review)
+    if isinstance(step := session.step, Refused):
+        raise step.error
+    if record and review.signed and not Path(record).exists():
+        log.warning("Consent was given earlier, so no record is written now. `veilfit history` has the details.")
+    if output is not None:
+        channel = FileChannel(study, home, output, after, consent, record)
+        return Sent(advance(session, channel).round, reply=channel.reply)
+    if after is not None:
+        raise StudyError("--after is for an owner with no network. Add -o reply.json, or leave it out.")
+    connection = _connect(study, home, rpc, consent, record)
+    return Sent(connection.follow(session, timeout).round, connection.transactions)
 
 
 def decline(
@@ -79,7 +89,7 @@ def decline(
     require_owner(study, home)
     connection = None if output else _connect(study, home, rpc)
     if connection:
-        connection.require_no_stranger(1)
+        connection.prepare(1)
     entry = Entry.now(study, kind="decline", round=1, message=study.decline(home.identity))
     with home.exclusively():
         message = Ledger(home).record(entry).message
@@ -95,39 +105,22 @@ def decline(
     return message
 
 
-def _connect(study: Study, home: Home, rpc: str | None) -> "Connection":
+def _connect(
+    study: Study, home: Home, rpc: str | None, consent: Approval = False, record: files.PathLike | None = None
+) -> "ChainChannel":
     # web3 is slow to import, and an offline owner never needs it.
-    from veilfit.owner.online import Connection
+    from veilfit.owner.online import ChainChannel
 
-    return Connection(study, home, rpc)
-
-
-def _written(submission: Submission, output: files.PathLike) -> Sent:
-    files.write_new(output, submission.to_json())
-    return Sent(submission.round, reply=submission)
+    return ChainChannel.connect(study, home, rpc, consent, record)
 
 
 def _send_again(study: Study, home: Home, rpc: str | None, output: files.PathLike | None) -> Sent:
     entry = Ledger(home).entry(study, 1)
     if not entry or study.terms.spec.has_rounds:
         raise StudyError("No data was given. Name the file that holds this site's rows.")
-    submission = recorded_submission(entry)
-    return _written(submission, output) if output else Sent(1, _connect(study, home, rpc).send(submission))
-
-
-def _catch_up(participant: Participant, after: RoundFile | files.PathLike | None) -> None:
-    if not participant.study.terms.spec.has_rounds:
-        if after is not None:
-            raise StudyError("This study has one round, so --after has no use. Leave it out.")
-        return
-    archived = participant.home.archived(participant.study)
-    participant.transcript.replay([each.submission for posted in archived.values() for each in posted])
-    if after is None:
-        return
-    submissions = files.load(RoundFile, after).submissions
-    if submissions[0].study != participant.study.id:
-        raise StudyError("The round file belongs to another study. Ask the relay for this study's.")
-    if submissions[0].round > participant.course.round:
-        raise StudyError(f"This owner needs the file of round {participant.course.round} first. Ask the relay for it.")
-    if submissions[0].round == participant.course.round and not participant.course.is_over:
-        participant.learn([Posted(submission=each) for each in submissions])
+    if output:
+        files.write_new(output, entry.submission.to_json())
+        return Sent(1, reply=entry.submission)
+    connection = _connect(study, home, rpc)
+    connection.send(entry.submission)
+    return Sent(1, connection.transactions)

@@ -12,7 +12,7 @@ from typing import Any
 from veilfit import files
 from veilfit.errors import HomeError
 from veilfit.party.keyfile import KeyFile
-from veilfit.protocol.formats import VERSION, plain
+from veilfit.protocol.formats import plain
 from veilfit.protocol.identity import Card, Identity
 from veilfit.protocol.provenance import Posted
 from veilfit.protocol.study import Study
@@ -21,6 +21,7 @@ Passphrase = str | Callable[[], str] | None
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS notes (topic TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (topic, key))"
 _BUSY_SECONDS = 120
+LEDGER_VERSION = 1
 
 
 class Home:
@@ -48,7 +49,7 @@ class Home:
             self._ledger.touch(mode=0o600)
         with self._connection(is_new=True) as database:
             database.execute(_SCHEMA)
-            database.execute(f"PRAGMA user_version = {VERSION}")
+            database.execute(f"PRAGMA user_version = {LEDGER_VERSION}")
         files.write_secret(self._keys, key_file.to_json())
 
     @cached_property
@@ -132,9 +133,9 @@ class Home:
             with closing(sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)) as database:
                 database.execute("PRAGMA synchronous = EXTRA")
                 version = database.execute("PRAGMA user_version").fetchone()[0]
-                if version > VERSION:
+                if version > LEDGER_VERSION:
                     raise HomeError(f"{self._ledger} was written by a later veilfit. Upgrade veilfit.")
-                if version < VERSION and not is_new:
+                if version == 0 and not is_new:
                     raise HomeError(f"{self._ledger} is empty. {restore}")
                 yield database
         except sqlite3.Error as error:

@@ -110,7 +110,7 @@ def _admissible(
 ) -> list[Submission]:
     study = on_chain.study
     receipts = on_chain.receipts(number)
-    previous = on_chain.receipts(number - 1) if 1 < number <= study.outline.plan.rounds else None
+    previous = on_chain.receipts(number - 1) if 1 < number <= study.outline.schedule.rounds else None
     is_late = number == 1 and on_chain.is_past_deadline()
     fresh = []
     for each in submissions:

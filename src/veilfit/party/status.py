@@ -37,7 +37,7 @@ class Status:
     @property
     def next_step(self) -> str:
         terms = self.study.terms
-        if self.is_complete and self.round < self.study.outline.plan.rounds:
+        if self.is_complete and self.round < self.study.outline.schedule.rounds:
             return f"Round {self.round} is complete. `veilfit analyze` gives the fit, or says that more rounds follow."
         if self.is_complete:
             return "All are in. The researcher can run `veilfit analyze`."
@@ -84,7 +84,7 @@ def status_on(on_chain: StudyContract) -> Status:
     # Read first: once the deadline has passed, the receipts can no longer change.
     is_past_deadline = on_chain.is_past_deadline()
     receipts = on_chain.receipts(number)
-    while number < study.outline.plan.rounds and all(map(is_digest, receipts.values())):
+    while number < study.outline.schedule.rounds and all(map(is_digest, receipts.values())):
         following = on_chain.receipts(number + 1)
         if not any(map(is_digest, following.values())):
             break

@@ -10,8 +10,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, St
 from veilfit.errors import StudyError
 from veilfit.records import Record
 
-VERSION = 1
-
 
 def _from_base64(value: object) -> object:
     return base64.b64decode(value, validate=True) if isinstance(value, str) else value
@@ -56,9 +54,16 @@ class Document(Record):
 
     kind: ClassVar[str]
     max_bytes: ClassVar[int]
+    versions: ClassVar[tuple[int, ...]] = (1,)
+    """Each kind has its own."""
+
+    @property
+    def version(self) -> int:
+        return self.versions[-1]
 
     def to_json(self) -> str:
-        return json.dumps({"format": f"veilfit-{self.kind}", "version": VERSION, **plain(self)}, indent=1) + "\n"
+        header = {"format": f"veilfit-{self.kind}", "version": self.version}
+        return json.dumps(header | plain(self), indent=1) + "\n"
 
     @classmethod
     def from_json(cls, text: str | bytes, source: str = "The text") -> Self:
@@ -71,11 +76,15 @@ class Document(Record):
             raise StudyError(f"{source} is not a veilfit {cls.kind}: it is not JSON. Check the path.") from None
         if not isinstance(fields, dict) or fields.pop("format", None) != f"veilfit-{cls.kind}":
             raise StudyError(f"{source} is not a veilfit {cls.kind}. Check the path.")
-        if repr(fields.pop("version", None)) != repr(VERSION):
+        version = fields.pop("version", None)
+        if type(version) is not int or version not in cls.versions:
             raise StudyError(f"{source} is in a format version that this veilfit does not know. Upgrade veilfit.")
         try:
-            return cls.model_validate(fields)
+            document = cls.model_validate(fields)
         except ValidationError as error:
             path, cause = faults(error)[0]
             where = ".".join(map(str, path))[:100] + ": " if path else ""
             raise StudyError(f"{source} is damaged or has been altered ({where}{cause}). {again}") from None
+        if document.version != version:
+            raise StudyError(f"{source} is damaged or has been altered (it is not of version {version}). {again}")
+        return document

@@ -38,6 +38,11 @@ class Packing:
         """How many plaintexts a contribution takes."""
         return len(self._members)
 
+    @property
+    def description(self) -> object:
+        """Where every slot lies, for the hash of a study's layouts."""
+        return [COUNT_BITS, [[(index, self._slots[index].bits) for index in members] for members in self._members]]
+
     def pack(self, units: Sequence[int]) -> list[int]:
         plaintexts = []
         for members in self._members:

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from veilfit.protocol.formats import VERSION, from_hex
+from veilfit.protocol.formats import from_hex
 from veilfit.protocol.identity import Card, Identity
 
 # Reducing 128 spare bits mod n leaves a bias below 2^-128.
@@ -18,7 +18,8 @@ _SPARE_BYTES = 16
 class Pads:
     """The pads of one round of one study."""
 
-    study: bytes
+    context: bytes
+    """From `Outline.pad_context`."""
     round: int
     input: bytes
     n: int
@@ -26,7 +27,7 @@ class Pads:
 
     def stream(self, secret: bytes, owner: str, guardian: str) -> list[int]:
         # The order matters: were pad(i, g) equal to pad(g, i), each owner would cancel its own pads.
-        label = b"veilfit/%d/pad" % VERSION + self.study + bytes([self.round]) + self.input
+        label = self.context + bytes([self.round]) + self.input
         key = HKDF(SHA256(), 32, None, label + from_hex(owner) + from_hex(guardian)).derive(secret)
         width = self.n.bit_length() // 8 + _SPARE_BYTES
         cipher = Cipher(algorithms.ChaCha20(key, bytes(16)), None).encryptor()

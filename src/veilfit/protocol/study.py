@@ -1,23 +1,26 @@
 """A study: its terms, the researcher's signature on them, and the pages in which it is published."""
 
+import hashlib
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from eth_utils.crypto import keccak
 from pydantic import Field, StrictInt, model_validator
 
+from veilfit import v1
 from veilfit.errors import StudyError
 from veilfit.names import repeated
 from veilfit.protocol import signing
 from veilfit.protocol.formats import (
-    VERSION,
     Address,
     Blob,
     Count,
     Document,
     Hash,
+    Key,
     Signature,
     canonical,
     from_hex,
@@ -28,8 +31,9 @@ from veilfit.protocol.identity import Card, Identity
 from veilfit.protocol.packing import Packing
 from veilfit.protocol.paillier import KEY_BITS, PublicKey
 from veilfit.records import Record, Text
-from veilfit.stats.course import Plan, Stage
+from veilfit.schedule import Schedule
 from veilfit.stats.model.spec import Spec
+from veilfit.stats.statistics.base import Stage
 
 MIN_OWNERS = 3
 MAX_OWNERS = 2000
@@ -38,7 +42,7 @@ MAX_SUBMISSION_BYTES = 122_880
 RELEASE_ROUND = 255
 NO_INPUT = bytes(32)
 
-# A full page costs about 9M gas and 100 kB, within EIP-7825's cap and the nodes' limit on size.
+# A full page is within EIP-7825's cap and the nodes' limit on size.
 _PAGE_OWNERS = 280
 _PAGE_BYTES = 88_000
 
@@ -74,6 +78,13 @@ def _decline_digest(domain: signing.Domain, study: str) -> bytes:
 
 
 class StudyDefinition(Record):
+    """All that the researcher signs. From format 2 on, only its salted hash reaches the chain."""
+
+    version: Literal[1, 2] = 1
+    salt: Key | None = None
+    statistics: Annotated[tuple[Text, ...], Field(max_length=100)] = ()
+    layouts: Hash | None = None
+    """A hash of every round's slots, so that two releases that lay sums out differently cannot meet in a total."""
     title: Text
     spec: Spec
     researcher: Card
@@ -93,6 +104,8 @@ class StudyDefinition(Record):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
+        if (self.version == 1) != (self.salt is None):
+            raise ValueError("a study has a salt from format 2 on, and not before")
         n = int.from_bytes(self.modulus)
         if n.bit_length() not in KEY_BITS or n.bit_length() != 8 * len(self.modulus) or n % 2 == 0:
             raise ValueError("the Paillier key must be odd and have 2048 or 3072 bits")
@@ -122,8 +135,13 @@ class Outline:
     terms: StudyDefinition
 
     @cached_property
-    def plan(self) -> Plan:
-        return Plan(self.terms.spec)
+    def schedule(self) -> Schedule | v1.Schedule:
+        spec = self.terms.spec
+        return v1.Schedule(spec) if self.terms.version == 1 else Schedule(spec, len(self.terms.owners))
+
+    @property
+    def statistic_ids(self) -> tuple[str, ...]:
+        return self.schedule.statistic_ids if isinstance(self.schedule, Schedule) else ()
 
     @cached_property
     def key(self) -> PublicKey:
@@ -135,16 +153,34 @@ class Outline:
 
     @cached_property
     def packings(self) -> dict[Stage, Packing]:
-        return packings_of(self.plan, self.key.n)
+        return packings_of(self.schedule, self.key.n)
 
     @cached_property
     def sizes(self) -> list[int]:
         """Ciphertexts per submission in round 1, round 2 and later rounds, as the contract takes them."""
-        return [self.packings[self.plan.stage(each)].size if each <= self.plan.rounds else 0 for each in (1, 2, 3)]
+        return [
+            self.packings[self.schedule.stage(each)].size if each <= self.schedule.rounds else 0 for each in (1, 2, 3)
+        ]
+
+    @cached_property
+    def layouts_hash(self) -> str:
+        described: list[object] = []
+        for stage, packing in self.packings.items():
+            slots = [
+                [key.parts(), slot.decimals, hex(slot.limit)] for key, slot in self.schedule.layouts[stage].items()
+            ]
+            described.append([stage, slots, packing.description])
+        return to_hex(hashlib.sha256(canonical(described)).digest())
+
+    @property
+    def pad_context(self) -> bytes:
+        return b"veilfit/%d/pad" % self.terms.version + self.digest + from_hex(self.terms.layouts or "")
 
     @cached_property
     def pages(self) -> list[Page]:
-        text = canonical({"version": VERSION, **plain(self.terms)})
+        text = canonical({"version": self.terms.version, **plain(self.terms)})
+        if self.terms.version > 1:
+            text = keccak(text)
         owners = [card.address for card in self.terms.owners]
         pages, following = list[Page](), NO_INPUT
         for i in reversed(range(max(-(-len(text) // _PAGE_BYTES), -(-len(owners) // _PAGE_OWNERS)))):
@@ -162,7 +198,7 @@ class Outline:
             terms.researcher.address,
             keccak(terms.modulus),
             signing.hash_words(*self.sizes),
-            self.plan.rounds,
+            self.schedule.rounds,
             terms.quorum,
             terms.deadline,
             signing.hash_words(*(card.address for card in terms.guardians)),
@@ -170,12 +206,12 @@ class Outline:
         )
 
 
-def packings_of(plan: Plan, n: int) -> dict[Stage, Packing]:
+def packings_of(schedule: Schedule | v1.Schedule, n: int) -> dict[Stage, Packing]:
     """Refuses a study whose submissions would not fit in one transaction."""
     most = MAX_SUBMISSION_BYTES // PublicKey(n).width
     packings = {}
-    for stage in plan.stages:
-        layout = plan.layouts[stage]
+    for stage in schedule.stages:
+        layout = schedule.layouts[stage]
         fits = sum(slot.bits for slot in layout.values()) <= most * n.bit_length()
         if not fits or (packing := Packing(layout, n)).size > most:
             raise StudyError(
@@ -189,16 +225,31 @@ def packings_of(plan: Plan, n: int) -> dict[Stage, Packing]:
 class Study(Document):
     kind = "study"
     max_bytes = 8_000_000
+    versions = (1, 2)
 
     terms: StudyDefinition
     signature: Signature
 
     @classmethod
     def signed(cls, terms: StudyDefinition, researcher: Identity) -> "Study":
+        """In the current format, under the definition's salt or a fresh one."""
+        terms = terms.model_copy(update={"version": cls.versions[-1], "salt": terms.salt or secrets.token_bytes(32)})
+        outline = Outline(terms)
+        terms = terms.model_copy(update={"statistics": outline.statistic_ids, "layouts": outline.layouts_hash})
         return cls(terms=terms, signature=researcher.sign(Outline(terms).digest))
+
+    @property
+    def version(self) -> int:
+        return self.terms.version
 
     @model_validator(mode="after")
     def _signed(self) -> Self:
+        terms, outline = self.terms, self.outline
+        if self.version > 1 and (terms.statistics, terms.layouts) != (outline.statistic_ids, outline.layouts_hash):
+            raise StudyError(
+                "The study asks for other sums than this veilfit would send: it was opened by another release, or has "
+                "been altered. Install the researcher's release of veilfit, or ask for the study again."
+            )
         if signing.signer(self.outline.digest, self.signature) != self.terms.researcher.address:
             raise ValueError("the researcher's signature does not match")
         return self
@@ -223,7 +274,7 @@ class Study(Document):
         return self.guardians if round_number == RELEASE_ROUND else self.owners
 
     def packing(self, round_number: int) -> Packing:
-        stage = self.outline.plan.stage(1 if round_number == RELEASE_ROUND else round_number)
+        stage = self.outline.schedule.stage(1 if round_number == RELEASE_ROUND else round_number)
         return self.outline.packings[stage]
 
     def decline(self, owner: Identity) -> Decline:

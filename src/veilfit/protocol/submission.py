@@ -6,13 +6,18 @@ from typing import Annotated
 from eth_utils.crypto import keccak
 from pydantic import Field, StrictInt
 
-from veilfit.errors import StudyError
+from veilfit.errors import PrivacyError, StudyError
 from veilfit.protocol import signing
 from veilfit.protocol.formats import Address, Blob, Document, Hash, Key, Signature
 from veilfit.protocol.identity import Identity
 from veilfit.protocol.pads import Pads
 from veilfit.protocol.study import MAX_OWNERS, NO_INPUT, RELEASE_ROUND, Study, ascending
 from veilfit.stats.sums.slots import Sums, to_units
+
+FORMAT_1_IS_CLOSED = (
+    "The study is in format 1, whose rounds can leak, so no more of them are signed. Ask the researcher to upgrade "
+    "veilfit and open it again."
+)
 
 
 class Submission(Document):
@@ -35,7 +40,7 @@ class Submission(Document):
         key = study.outline.key
         if self.study != study.id:
             fault = "belongs to another study"
-        elif self.round != RELEASE_ROUND and self.round > study.outline.plan.rounds:
+        elif self.round != RELEASE_ROUND and self.round > study.outline.schedule.rounds:
             fault = "is for a round that the study does not have"
         elif self.signer not in study.signers(self.round):
             fault = "is from a party that is not on the roster"
@@ -64,8 +69,10 @@ def set_hash(owners: Iterable[str]) -> bytes:
 
 
 def make_submission(study: Study, owner: Identity, round_number: int, round_input: bytes, sums: Sums) -> Submission:
-    terms, plan = study.terms, study.outline.plan
-    units = to_units(plan.layouts[plan.stage(round_number)], sums, len(terms.owners))
+    if study.version == 1:
+        raise PrivacyError(FORMAT_1_IS_CLOSED)
+    terms, schedule = study.terms, study.outline.schedule
+    units = to_units(schedule.layouts[schedule.stage(round_number)], sums, len(terms.owners))
     pads = _pads(study, round_number, round_input)
     # With no guardians named, every owner is one, and takes its share back inside its own submission.
     net = pads.net(owner, terms.guardians) if terms.guardians else pads.net(owner, terms.owners, terms.owners)
@@ -81,7 +88,7 @@ def make_release(study: Study, guardian: Identity, included: list[str]) -> Submi
 
 def _pads(study: Study, round_number: int, round_input: bytes) -> Pads:
     outline = study.outline
-    return Pads(outline.digest, round_number, round_input, outline.key.n, study.packing(round_number).size)
+    return Pads(outline.pad_context, round_number, round_input, outline.key.n, study.packing(round_number).size)
 
 
 def _digest(study: Study, round_number: int, round_input: bytes, ciphertexts: bytes) -> bytes:

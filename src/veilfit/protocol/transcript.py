@@ -8,25 +8,24 @@ from veilfit.protocol.formats import canonical
 from veilfit.protocol.paillier import PrivateKey
 from veilfit.protocol.study import NO_INPUT, RELEASE_ROUND, Study
 from veilfit.protocol.submission import Submission, set_hash
-from veilfit.stats.course import Course
 from veilfit.stats.sums.slots import from_units
 
 
 class Transcript:
     def __init__(self, study: Study, key: PrivateKey) -> None:
         self.study, self.key = study, key
-        self.course = Course(study.outline.plan, len(study.owners))
+        self.state = study.outline.schedule.begin()
         self.submissions: list[Submission] = []
 
     @property
     def input(self) -> bytes:
-        """A hash of the current round's coefficients, keyed so that the chain cannot confirm a guess."""
-        if self.course.round == 1:
+        """A hash of the current round's requests, keyed so that the chain cannot confirm a guess."""
+        if self.state.round == 1:
             return NO_INPUT
-        steps = [[index, step.kind, *map(str, step.coefficients)] for index, step in self.course.steps.items()]
         p = int.from_bytes(self.key.prime)
         secret = min(p, self.key.public.n // p).to_bytes(self.key.public.width // 2)
-        return hmac.digest(secret, b"veilfit/1/input" + canonical([self.course.round, steps]), "sha256")
+        label = b"veilfit/%d/input" % self.study.version
+        return hmac.digest(secret, label + canonical([self.state.round, self.state.commitment]), "sha256")
 
     def advance(self, submissions: Sequence[Submission], product: bytes | None = None) -> None:
         """Takes the whole of the current round, with its releases in quorum mode.
@@ -37,21 +36,21 @@ class Transcript:
         own_product = self.key.public.multiply([each.ciphertexts for each in submissions])
         if product not in (None, own_product):
             raise FitError("The node's answer is not the product of the signed submissions. Use another --rpc.")
-        units = self.study.packing(self.course.round).unpack(self.key.decrypt(product or own_product), owners)
-        self.course.owners = owners
-        self.course.advance(from_units(self.course.layout, units))
+        units = self.study.packing(self.state.round).unpack(self.key.decrypt(product or own_product), owners)
+        schedule = self.study.outline.schedule
+        self.state.advance(from_units(schedule.layouts[schedule.stage(self.state.round)], units, owners))
         self.submissions += submissions
 
     def replay(self, submissions: Sequence[Submission]) -> None:
         """Advances through every round that these submissions cover."""
-        while not self.course.is_over:
-            current = [each for each in submissions if each.round in (self.course.round, RELEASE_ROUND)]
+        while not self.state.is_over:
+            current = [each for each in submissions if each.round in (self.state.round, RELEASE_ROUND)]
             if not current:
                 return
             self.advance(current)
 
     def _check_whole(self, submissions: Sequence[Submission]) -> int:
-        study, number, round_input = self.study, self.course.round, self.input
+        study, number, round_input = self.study, self.state.round, self.input
         included = [each.signer for each in submissions if each.round != RELEASE_ROUND]
         expected = {number: round_input, RELEASE_ROUND: set_hash(included)}
         for each in submissions:

@@ -15,16 +15,16 @@ def analyze(study: Study | files.PathLike, *, home: HomeLike = None, rpc: str | 
     transcript = Transcript(study, opened.key(home))
     posted = [each for archived in home.archived(study).values() for each in archived]
     transcript.replay([each.submission for each in posted])
-    if not transcript.course.is_over:
+    if not transcript.state.is_over:
         # web3 is slow to import, and an archived study does not need it.
         from veilfit.chain.node import Node
         from veilfit.chain.study_contract import StudyContract
         from veilfit.researcher.collecting import collect_round
 
         on_chain = StudyContract(Node(rpc), study)
-        while not transcript.course.is_over:
-            number = transcript.course.round
+        while not transcript.state.is_over:
+            number = transcript.state.round
             collected = collect_round(on_chain, transcript)
             home.archive(study, number, collected)
             posted += collected
-    return Analysis(study, transcript.course, opened.opening, posted)
+    return Analysis(study, transcript.state, opened.opening, posted)

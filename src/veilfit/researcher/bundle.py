@@ -41,9 +41,14 @@ class Contents(Record):
 class Bundle(Document):
     kind = "bundle"
     max_bytes = 500_000_000
+    versions = Study.versions
 
     contents: Contents
     signature: Signature
+
+    @property
+    def version(self) -> int:
+        return self.contents.study.version
 
 
 def export_bundle(
@@ -81,9 +86,9 @@ def verify(bundle: Bundle | files.PathLike, *, rpc: str | None = None) -> Analys
         raise _altered("the researcher's signature on it does not match")
     transcript = Transcript(study, PrivateKey(study.outline.key, contents.prime))
     transcript.replay([each.submission for each in contents.posted])
-    if not transcript.course.is_over or len(transcript.submissions) != len(contents.posted):
+    if not transcript.state.is_over or len(transcript.submissions) != len(contents.posted):
         raise _altered("its submissions are not exactly the study's rounds")
-    analysis = Analysis(study, transcript.course, contents.opening, contents.posted)
+    analysis = Analysis(study, transcript.state, contents.opening, contents.posted)
     if path := _difference(contents.results, analysis.to_dict(), "results"):
         raise _altered(f"{path} is not what the submissions give")
     if rpc:

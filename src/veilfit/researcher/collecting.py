@@ -12,18 +12,16 @@ from veilfit.protocol.transcript import Transcript
 
 def collect_round(on_chain: StudyContract, transcript: Transcript) -> list[Posted]:
     """Advances the transcript by its current round."""
-    study, course = on_chain.study, transcript.course
-    numbers = [course.round, RELEASE_ROUND] if study.guardians else [course.round]
+    study, state = on_chain.study, transcript.state
+    numbers = [state.round, RELEASE_ROUND] if study.guardians else [state.round]
     # Releases are read first: once they are in, the owners' receipts cannot change.
     last = on_chain.receipts(numbers[-1])
     if awaited := [study.signers(numbers[-1])[each].name for each, receipt in last.items() if not is_digest(receipt)]:
-        step = (
-            status_on(on_chain).next_step if course.round == 1 else f"Round {course.round} awaits {listing(awaited)}."
-        )
-        if course.round > 8 and course.unsettled:
+        step = status_on(on_chain).next_step if state.round == 1 else f"Round {state.round} awaits {listing(awaited)}."
+        if state.round > 8 and state.unsettled:
             step += (
-                f" The data may be separated: {listing(course.unsettled)} had not settled after "
-                f"{course.round - 1} rounds."
+                f" The data may be separated: {listing(state.unsettled)} had not settled after "
+                f"{state.round - 1} rounds."
             )
         raise FitError(f"There is no fit yet. {step}")
     receipts = {number: last if number == numbers[-1] else on_chain.receipts(number) for number in numbers}

@@ -15,6 +15,8 @@ from veilfit.data.site import Site
 from veilfit.data.table import Reading
 from veilfit.errors import DataError, counted, suggestion
 from veilfit.names import level_key, name_key
+from veilfit.stats.families import DEFAULT_FAMILY
+from veilfit.stats.families.binomial import Binomial
 from veilfit.stats.model.spec import ALWAYS_MISSING, Factor
 from veilfit.stats.sums.exact import has_more_decimals
 from veilfit.text import printable
@@ -58,7 +60,7 @@ def draft(data: sources.Data, outcome: str | None = None, *, site: Site | files.
     terms = " + ".join(Factor(column=each).label for each in usable if each != outcome) or "1"
     lines = [
         "# A draft. Check it against what every site holds: levels and limits come from one sample.",
-        "# Everything in a study but these comments becomes public.",
+        "# Everything in a study but these comments goes to every owner.",
         f"title = {_quoted('What predicts ' + outcome[:150])}",
         'owners = ["cards/*.card"]',
         '# missing = ["-99"]     # codes beside empty, NA, N/A, NaN, null and ?',
@@ -72,7 +74,7 @@ def draft(data: sources.Data, outcome: str | None = None, *, site: Site | files.
         key = column if re.fullmatch(r"[A-Za-z0-9_-]+", column) else _quoted(column)
         entry = f"{key} = {{{guess.fields}}}" + (f"  # {guess.remark}" if guess.remark else "")
         lines.append(f"# {key} is left out: {guess.left_out}" if guess.left_out else entry)
-    family = "binomial" if guesses[outcome].levels else "gaussian"
+    family = Binomial.name if guesses[outcome].levels else DEFAULT_FAMILY
     formula = _quoted(f"{Factor(column=outcome).label} ~ {terms}")
     return printable("\n".join([*lines, "", "[models.main]", f"formula = {formula}", f'family = "{family}"', ""]))
 
@@ -102,7 +104,7 @@ def _guess(text: pl.Series, style: NumberStyle) -> _Guess:
         decimals = "many decimals" if places is None else counted(places, "decimal")
         few = "; if these are codes, declare levels" * (len(values) <= 6 and places == 0)
         return _Guess(remark=f"the sample runs from {number(values[0])} to {number(values[-1])}, with {decimals}{few}")
-    # Levels are published, so text that could identify a row is never copied.
+    # Levels go to every owner, so text that could identify a row is never copied.
     if len(labels) > min(_MOST_LEVELS, len(text) // 2) or any(
         len(each) > 60 or printable(each) != each for each in labels.values()
     ):

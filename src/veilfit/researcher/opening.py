@@ -34,16 +34,15 @@ def open_study(
     home: HomeLike = None,
     rpc: str | None = None,
     contract: str | None = None,
-    owners: Sequence[Card] | None = None,
-    guardians: Sequence[Card] | None = None,
+    owners: Sequence[Card | files.PathLike] | None = None,
+    guardians: Sequence[Card | files.PathLike] | None = None,
 ) -> Study:
     """Publishes a study file, or a dict of the same keys. `owners` and `guardians` stand in for its paths.
 
     Run again, it resumes an opening that was cut short, or the study that `output` already holds.
     """
     described, home = StudyFile.load(study).for_chain(), Home.of(home)
-    owners = described.cards("owners") if owners is None else owners
-    guardians = described.cards("guardians") if guardians is None else guardians
+    owners, guardians = described.cards("owners", owners), described.cards("guardians", guardians)
     if len(owners) < MIN_OWNERS:
         raise StudyError(f"owners: a study needs at least {MIN_OWNERS} cards, and this has {len(owners)}. Add owners.")
     if home.card in owners:

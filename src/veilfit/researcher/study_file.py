@@ -3,6 +3,7 @@
 import glob
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -16,7 +17,7 @@ from veilfit.names import name_key
 from veilfit.protocol.identity import Card
 from veilfit.protocol.study import MAX_OWNERS, MIN_OWNERS, packings_of
 from veilfit.records import Record, Text
-from veilfit.stats.course import Plan
+from veilfit.schedule import Schedule
 from veilfit.stats.families import DEFAULT_FAMILY
 from veilfit.stats.model.formula import parse_formula
 from veilfit.stats.model.spec import MAX_MODELS, Column, FamilyName, Spec
@@ -101,10 +102,13 @@ class StudyFile:
 
     def for_chain(self) -> "StudyFile":
         """Refuses a study whose submissions would not fit in one transaction."""
-        packings_of(Plan(self.spec), 1 << self.settings.key_bits - 1)
+        packings_of(Schedule(self.spec, MIN_OWNERS), 1 << self.settings.key_bits - 1)
         return self
 
-    def cards(self, key: Literal["owners", "guardians"]) -> list[Card]:
+    def cards(self, key: Literal["owners", "guardians"], given: Sequence[Card | files.PathLike] | None) -> list[Card]:
+        """Those that were given, or else those that the file names."""
+        if given is not None:
+            return [files.load(Card, card) for card in given]
         paths: list[Path] = []
         for pattern in getattr(self.settings, key):
             # Path.glob takes no absolute pattern.

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from veilfit import files
+from veilfit import files, v1
 from veilfit.errors import FitError, StudyError, suggestion
 from veilfit.protocol.provenance import Posted, Transaction
 from veilfit.protocol.study import Study
 from veilfit.results import provenance
-from veilfit.results.cohort import Cohort, describe_cohort, excluded_count, missing_counts
+from veilfit.results.cohort import Cohort, describe_cohort
 from veilfit.results.conversions import frame, json_ready
 from veilfit.results.curve import FittedCurve, fitted_curve
 from veilfit.results.fit import Fit
 from veilfit.results.saved import save_fits
-from veilfit.stats.course import Course
+from veilfit.schedule import RoundState
 from veilfit.stats.inference import collinearity, comparison
 from veilfit.stats.inference.estimate import Estimate
 from veilfit.stats.inference.linear import fit_linear
@@ -34,10 +34,14 @@ RESULTS_VERSION = 1
 
 
 class Analysis:
-    def __init__(self, study: Study, course: Course, opening: Sequence[Transaction], posted: Sequence[Posted]) -> None:
+    def __init__(
+        self, study: Study, state: RoundState | v1.RoundState, opening: Sequence[Transaction], posted: Sequence[Posted]
+    ) -> None:
         self.study, self.opening, self.posted = study, opening, posted
-        self.pooled, self.rounds, self.owners = course.pooled, course.round, course.owners
-        self.models = {name: self._wrapped(estimate) for name, estimate in course.estimates().items()}
+        self.pooled, self.rounds, self.owners = state.pooled, state.round, state.pooled.owners
+        self.models = {name: self._wrapped(estimate) for name, estimate in state.estimates().items()}
+        self.statistics = state.tidy_results()
+        """Rows of each pooled statistic that is neither a model nor Table 1."""
         self.ridges: dict[str, collinearity.Ridge] = {}
         self.warnings: list[str] = []
         """From a rehearsal: what each site's default policy would have refused."""
@@ -101,7 +105,7 @@ class Analysis:
 
     def sums(self) -> dict[str, float]:
         """The decrypted totals, by name."""
-        return {name: float(value) for name, value in self.pooled.moments.labelled(self.pooled.sums).items()}
+        return {name: float(value) for name, value in self.pooled.labelled().items()}
 
     @property
     def title(self) -> str:
@@ -109,11 +113,11 @@ class Analysis:
 
     @property
     def excluded(self) -> int:
-        return excluded_count(self.pooled)
+        return self.pooled.excluded
 
     @property
     def missing(self) -> dict[str, int]:
-        return missing_counts(self.pooled)
+        return self.pooled.missing
 
     @property
     def gas(self) -> dict[str, Any]:
@@ -143,6 +147,7 @@ class Analysis:
                 "variables": cohort.descriptions,
                 "correlations": {"variables": cohort.variables, "matrix": cohort.correlations.tolist()},
             },
+            "statistics": self.statistics,
             "gas": self.gas,
             "provenance": provenance.provenance_record(self.study, self.opening, self.posted),
         }
@@ -180,7 +185,10 @@ class Analysis:
     def _resolved(self, model: Fit | str) -> Fit:
         if isinstance(model, Fit):
             return model
-        return self.fit(model) if "~" in model else self[model]
+        if "~" not in model:
+            return self[model]
+        formula = parse_formula(model).formula
+        return next((fit for fit in self.models.values() if fit.formula == formula), None) or self.fit(model)
 
     def _wrapped(self, estimate: Estimate) -> Fit:
         pooled, design = self.pooled, estimate.design

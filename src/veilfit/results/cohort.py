@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from veilfit.stats.arrays import Floats
 from veilfit.stats.inference import describe
-from veilfit.stats.statistics.moments import EXCLUDED, Pooled
+from veilfit.stats.sums.pooled import Pooled
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Cohort:
 
 
 def describe_cohort(pooled: Pooled) -> Cohort:
-    spec = pooled.moments.spec
+    spec = pooled.spec
     variables, correlations = describe.correlations(pooled)
     return Cohort(
-        excluded=excluded_count(pooled),
-        missing=missing_counts(pooled),
+        excluded=pooled.excluded,
+        missing=pooled.missing,
         units={column.name: column.unit for column in spec.columns},
         grouped_by=spec.table_by,
         group_sizes={group: int(pooled.total(members)) for group, members in describe.groups(pooled).items()},
@@ -36,11 +36,3 @@ def describe_cohort(pooled: Pooled) -> Cohort:
         correlations=correlations,
         is_within_sites=bool(pooled.absorbed),
     )
-
-
-def excluded_count(pooled: Pooled) -> int:
-    return int(pooled.sums[EXCLUDED])
-
-
-def missing_counts(pooled: Pooled) -> dict[str, int]:
-    return {column.name: int(pooled.sums["missing", column.name]) for column in pooled.moments.spec.columns}

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+MOST_BLOCK_ROWS = 2**17
+
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Values = Mapping[str, Floats]

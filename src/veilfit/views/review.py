@@ -10,8 +10,8 @@ from veilfit.views.table import Table
 from veilfit.views.text import plain_text
 
 if TYPE_CHECKING:
-    from veilfit.owner.policy import Finding
     from veilfit.owner.review import Review
+    from veilfit.safeguards.policy import Finding
 
 
 def review_text(review: "Review", what_leaves: str) -> str:

@@ -1,6 +1,6 @@
 """A whole study as a summary, as Markdown and as CSV."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from veilfit.errors import listing
@@ -42,10 +42,16 @@ def gas_line(analysis: "Analysis") -> str:
 
 
 def closing_tables(analysis: "Analysis") -> list[Table]:
-    """What follows the models: their comparison, and any ridge fits."""
+    """What follows the models: their comparison, any ridge fits, and other pooled statistics."""
     comparisons = analysis.comparisons()
     tables = [_comparison_table(comparisons)] if len(comparisons) > 1 else []
-    return tables + [_ridge_table(ridge) for ridge in analysis.ridges.values()]
+    tables += [_ridge_table(ridge) for ridge in analysis.ridges.values()]
+    return tables + [_tidy_table(name, rows) for name, rows in analysis.statistics.items()]
+
+
+def _tidy_table(title: str, rows: Sequence[Mapping[str, object]]) -> Table:
+    cells = [[number(cell) if isinstance(cell, float) else str(cell) for cell in row.values()] for row in rows]
+    return Table(title, list(rows[0]), cells)
 
 
 def _tables(analysis: "Analysis", table1: bool, diagnostics: bool) -> list[Table]:

@@ -8,8 +8,8 @@ import numpy as np
 from veilfit.errors import FitError
 from veilfit.stats.inference.linear import least_squares
 from veilfit.stats.model.design import ONE, Design
-from veilfit.stats.statistics.moments import Pooled
 from veilfit.stats.sums import algebra
+from veilfit.stats.sums.pooled import Pooled
 
 
 def variance_inflation(pooled: Pooled, design: Design) -> dict[str, float]:

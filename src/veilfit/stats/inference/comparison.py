@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from veilfit.stats.inference.estimate import Estimate, chi2_tail, f_tail
-from veilfit.stats.statistics.moments import Pooled
+from veilfit.stats.sums.pooled import Pooled
 
 
 class Comparison(TypedDict):

@@ -8,8 +8,8 @@ import numpy as np
 
 from veilfit.stats.arrays import Floats
 from veilfit.stats.model.design import ONE, Combination, indicator, monomial_label, product
-from veilfit.stats.statistics.moments import Pooled
 from veilfit.stats.sums import algebra
+from veilfit.stats.sums.pooled import Pooled
 
 
 class Description(TypedDict):
@@ -27,7 +27,7 @@ class Description(TypedDict):
 
 
 def groups(pooled: Pooled) -> dict[str | None, Combination]:
-    spec = pooled.moments.spec
+    spec = pooled.spec
     found: dict[str | None, Combination] = {None: {ONE: 1}}
     if spec.table_by:
         levels = spec.column[spec.table_by].levels or ()
@@ -66,15 +66,15 @@ def describe(pooled: Pooled) -> list[Description]:
 
 def correlations(pooled: Pooled) -> tuple[list[str], Floats]:
     """With site effects these are within sites."""
-    moments = pooled.moments
-    gram = algebra.floats(algebra.centred(pooled.gram([{each: 1} for each in (ONE, *moments.variables)])))[1:, 1:]
+    monomials = pooled.monomials
+    gram = algebra.floats(algebra.centred(pooled.gram([{each: 1} for each in (ONE, *monomials.variables)])))[1:, 1:]
     spreads = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), np.nan))
-    return [monomial_label(moments.spec, each) for each in moments.variables], gram / np.outer(spreads, spreads)
+    return [monomial_label(monomials.spec, each) for each in monomials.variables], gram / np.outer(spreads, spreads)
 
 
 def _variables(pooled: Pooled) -> list[tuple[str, str | None, Combination]]:
-    spec, found = pooled.moments.spec, list[tuple[str, str | None, Combination]]()
-    for monomial in pooled.moments.variables:
+    spec, found = pooled.spec, list[tuple[str, str | None, Combination]]()
+    for monomial in pooled.monomials.variables:
         atom = monomial[0][0]
         if atom.kind != "level":
             found.append((monomial_label(spec, monomial), None, {monomial: 1}))

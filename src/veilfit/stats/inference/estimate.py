@@ -52,6 +52,10 @@ class Estimate:
         return self.design.model.distribution
 
     @property
+    def slopes(self) -> list[int]:
+        return [j for j, term in enumerate(self.design.terms) if term != "Intercept"]
+
+    @property
     def covariance(self) -> Floats:
         present = np.where(np.isnan(self.values), np.nan, 1.0)
         return np.asarray(self.root @ self.root.T * np.outer(present, present))

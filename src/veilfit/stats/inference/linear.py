@@ -8,8 +8,8 @@ import numpy as np
 
 from veilfit.stats.inference.estimate import Estimate, criteria, f_tail
 from veilfit.stats.model.design import ONE, Design, product
-from veilfit.stats.statistics.moments import Pooled
 from veilfit.stats.sums import algebra
+from veilfit.stats.sums.pooled import Pooled
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,23 @@ def floats(source: Any) -> Floats:
     return np.array([float(entry) for entry in source.entries()]).reshape(source.nrows(), source.ncols())
 
 
+def from_floats(source: Floats) -> fmpq_mat:
+    """Exactly. A vector becomes a column."""
+    rows, columns = len(source), source.shape[1] if source.ndim > 1 else 1
+    return fmpq_mat(rows, columns, [fmpq(*value.as_integer_ratio()) for value in source.ravel().tolist()])
+
+
+def nearest_floats(source: fmpq_mat) -> Floats:
+    """Correctly rounded, so that every machine gets the same bits."""
+    entries = [int(entry.p) / int(entry.q) for entry in source.entries()]
+    return np.array(entries).reshape(source.nrows(), source.ncols())
+
+
+def near_inverse_root(square: Fraction) -> Fraction:
+    """A power of two near 1 / √square."""
+    return Fraction(2) ** ((square.denominator.bit_length() - square.numerator.bit_length()) // 2)
+
+
 def quadratic(gram: fmpq_mat, vector: Sequence[Fraction]) -> Fraction:
     row = matrix([vector])
     return fraction((row * gram * row.transpose())[0, 0]) if vector else Fraction(0)
@@ -70,6 +87,12 @@ class Basis:
         """Uᵀ·gram·U, which float64 can hold even where `gram` is ill conditioned."""
         with ctx.workprec(self.precision):
             return floats(self.root.transpose() * arb_mat(gram) * self.root)
+
+    def rounded_root(self, gram: fmpq_mat) -> Floats:
+        """U on a fixed grid, which leaves no trace of the balls' last bits, so that every machine agrees."""
+        steps = [float(near_inverse_root(fraction(gram[j, j]))) * 2.0**-52 for j in range(gram.nrows())]
+        grid = np.array(steps).reshape(-1, 1)
+        return np.asarray(np.rint(floats(self.root) / grid) * grid + 0.0)
 
     def leverages(self, rows: fmpq_mat) -> Floats:
         with ctx.workprec(self.precision):

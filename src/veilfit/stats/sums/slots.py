@@ -1,9 +1,10 @@
 """How finely and how widely each sum is carried, and the rounding of a site's sums to that."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import ClassVar
 
 from veilfit.errors import DataError, listing
 from veilfit.stats.model.design import Atom, Monomial
@@ -30,8 +31,42 @@ class Slot:
         return self.limit.bit_length() + 1
 
 
-Layout = dict[Hashable, Slot]
-Sums = Mapping[Hashable, Fraction]
+@dataclass(frozen=True)
+class SumKey:
+    """Names one sum. Its tag and its fields enter the hash of a study's layouts."""
+
+    tag: ClassVar[str]
+
+    def parts(self) -> list[object]:
+        return [self.tag, *(field.parts() if isinstance(field, SumKey) else field for field in vars(self).values())]
+
+
+@dataclass(frozen=True)
+class Named(SumKey):
+    """A sum that needs no more than a name."""
+
+    tag = "named"
+    name: str
+
+
+Layout = dict[SumKey, Slot]
+Sums = Mapping[SumKey, Fraction]
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums over all owners, each of which rounded its own to the slot."""
+
+    sums: Sums
+    layout: Layout
+    owners: int
+
+    def __getitem__(self, key: SumKey) -> Fraction:
+        return self.sums[key]
+
+    def error(self, key: SumKey) -> Fraction:
+        """The most by which that rounding can have moved a total."""
+        return Fraction(self.owners, 10 ** self.layout[key].decimals)
 
 
 def count_slot(limit: int) -> Slot:
@@ -104,10 +139,6 @@ def _rescalings(excesses: list[tuple[Slot, Fraction]], fault: str, verb: str) ->
     ]
 
 
-def from_units(layout: Layout, units: list[int]) -> Sums:
-    return {key: Fraction(unit, 10**slot.decimals) for (key, slot), unit in zip(layout.items(), units, strict=True)}
-
-
-def rounding_error(owners: int, decimals: int = FINEST_DECIMALS) -> Fraction:
-    """The most by which a pooled sum can be off."""
-    return Fraction(owners, 10**decimals)
+def from_units(layout: Layout, units: list[int], owners: int) -> Totals:
+    sums = {key: Fraction(unit, 10**slot.decimals) for (key, slot), unit in zip(layout.items(), units, strict=True)}
+    return Totals(sums, layout, owners)

@@ -1,22 +1,17 @@
 """Counts of rows by category: a site's own, and the pooled ones of a screening round."""
 
 import itertools
-import math
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
-from veilfit.errors import StudyError
 from veilfit.stats.arrays import Floats, Values
 from veilfit.stats.model.spec import Spec
-from veilfit.stats.sums.slots import Layout, Sums, count_slot
 
 MIN_CELL = 3
-_MAX_SCREENED_CELLS = 30_000
 
 Group = tuple[str, ...]
 
@@ -47,14 +42,14 @@ def checked_groups(spec: Spec, categories: Iterable[str]) -> list[Group]:
 
 
 @dataclass
-class Cells:
+class CategoryCounts:
     """Counts for the columns that are declared categories, or have shown at most two values."""
 
     seen: dict[str, set[float]] = field(default_factory=dict)
     counts: dict[Group, Counter[tuple[float, ...]]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, spec: Spec, values: Values) -> "Cells":
+    def of(cls, spec: Spec, values: Values) -> "CategoryCounts":
         found = {name: _distinct(spec, name, column) for name, column in values.items()}
         distinct = {name: each for name, each in found.items() if each is not None}
         codes = {name: np.searchsorted(each, values[name]) for name, each in distinct.items()}
@@ -65,10 +60,12 @@ class Cells:
             cells.counts[group] = +Counter(dict(zip(keys, np.bincount(joint).tolist(), strict=False)))
         return cells
 
-    def merged(self, spec: Spec, other: "Cells") -> "Cells":
+    def merged(self, spec: Spec, other: "CategoryCounts") -> "CategoryCounts":
         seen = {name: each | other.seen[name] for name, each in self.seen.items() if name in other.seen}
         seen = {name: each for name, each in seen.items() if spec.column[name].levels or len(each) <= 2}
-        return Cells(seen, {group: self.over(group) + other.over(group) for group in checked_groups(spec, seen)})
+        return CategoryCounts(
+            seen, {group: self.over(group) + other.over(group) for group in checked_groups(spec, seen)}
+        )
 
     def items(self) -> list[tuple[Cell, int]]:
         return [(Cell(group, key), count) for group, each in self.counts.items() for key, count in each.items()]
@@ -96,7 +93,7 @@ def _distinct(spec: Spec, name: str, column: Floats) -> Floats | None:
 
 def declared_values(spec: Spec) -> dict[str, list[float]]:
     """The columns that the study itself shows to be categories, which are those a screen can count."""
-    binary = {model.outcome.column for model in spec.models if model.family == "binomial"}
+    binary = {model.outcome.column for model in spec.models if model.distribution.is_binary}
     found = {}
     for column in spec.columns:
         if column.levels or column.name in binary:
@@ -104,22 +101,3 @@ def declared_values(spec: Spec) -> dict[str, list[float]]:
         elif column.range and column.decimals == 0 and column.range[1] - column.range[0] == 1:
             found[column.name] = list(column.range)
     return found
-
-
-def screen_layout(spec: Spec) -> Layout:
-    values = declared_values(spec)
-    groups = checked_groups(spec, values)
-    if not groups:
-        raise StudyError("screen = true has nothing to count. Declare the categories' levels under [columns].")
-    if sum(math.prod(len(values[name]) for name in group) for group in groups) > _MAX_SCREENED_CELLS:
-        raise StudyError(f"The screen would count more than {_MAX_SCREENED_CELLS:,} cells. Merge levels.")
-    cells = (Cell(group, key) for group in groups for key in itertools.product(*(values[name] for name in group)))
-    return dict.fromkeys(cells, count_slot(spec.max_rows))
-
-
-def screen_sums(layout: Layout, cells: Cells) -> Sums:
-    groups = {cell.columns for cell in layout if isinstance(cell, Cell)}
-    sums: dict[Hashable, Fraction] = {}
-    for group in groups:
-        sums |= {Cell(group, key): Fraction(count) for key, count in cells.over(group).items()}
-    return sums

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from veilfit.data.table import MOST_BLOCK_ROWS
 from veilfit.names import NUMERAL, level_key
-from veilfit.stats.arrays import Values
+from veilfit.stats.arrays import MOST_BLOCK_ROWS, Values
 from veilfit.stats.model.spec import Column, Spec
 
 Words = NDArray[np.uint64]

@@ -6,13 +6,11 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, StrictInt
 
-from veilfit import files
 from veilfit.errors import StudyError, suggestion
 from veilfit.names import name_key
-from veilfit.party.home import Home
 from veilfit.records import Record
-from veilfit.stats.cells import MIN_CELL
-from veilfit.stats.leverage import LOWEST_LIMIT
+from veilfit.safeguards.category_counts import MIN_CELL
+from veilfit.safeguards.leverage import LOWEST_LIMIT
 
 WHOLE_RULES = ("pins", "min-rows", "terms", "leverage", "same-roster", "same-rows", "one-quorum")
 COLUMN_RULES = ("constant", "rare")
@@ -54,15 +52,6 @@ class Policy(Record):
     min_row_difference: Annotated[StrictInt, Field(ge=10)] = 10
     pinned_owners: Annotated[StrictInt, Field(ge=2)] = 2
     waive: tuple[Annotated[str, AfterValidator(_checked_waiver)], ...] = ()
-
-    @classmethod
-    def load(cls, source: "Policy | files.PathLike | None", home: Home, waive: Iterable[str] = ()) -> "Policy":
-        """With no source, policy.toml in the home applies if it exists."""
-        if source is None and (home.path / "policy.toml").exists():
-            source = home.path / "policy.toml"
-        if source is not None and not isinstance(source, Policy):
-            source = files.validated(cls, files.read_toml(source), source)
-        return (source or cls()).waiving([waive] if isinstance(waive, str) else waive)
 
     def waiving(self, waivers: Iterable[str]) -> "Policy":
         try:

@@ -1,0 +1,38 @@
+"""The columns behind all of a study's models, and the products of them that are summed."""
+
+import itertools
+
+from veilfit.errors import StudyError
+from veilfit.stats.model.design import ONE, Monomial, design_of, indicator, times
+from veilfit.stats.model.spec import MAX_TERMS, Spec
+
+
+class StudyMonomials:
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.designs = {model.name: design_of(spec, model) for model in spec.models}
+        monomials = itertools.chain([ONE], *(design.monomials for design in self.designs.values()))
+        self.basis: list[Monomial] = list(dict.fromkeys(monomials))
+        self.variables = [monomial for monomial in self.basis if len(monomial) == 1 and monomial[0][1] == 1]
+        """What Table 1 describes."""
+
+        pairs = [(ONE, monomial) for monomial in self.basis] + [(monomial, monomial) for monomial in self.basis]
+        for group in indicator(spec, spec.table_by, 0) if spec.table_by else ():
+            pairs.append((ONE, group))
+            for variable in self.variables:
+                if (grouped := times(group, variable)) is not None:
+                    pairs += [(ONE, grouped), (variable, grouped)]
+        self.computed: list[Monomial] = list(dict.fromkeys(itertools.chain(self.basis, *pairs)))
+        """The columns whose Gram matrix a site computes: the basis, then Table 1's products."""
+        if len(self.basis) > MAX_TERMS + 1 or len(self.computed) > 3 * MAX_TERMS:
+            raise StudyError(f"The study has more than {MAX_TERMS} terms in all. Drop terms or merge levels.")
+
+        # With site effects, raw cross-products beside centred ones would give away the sites' means.
+        if not spec.site_effects:
+            pairs += itertools.combinations(self.basis, 2)
+        place = {monomial: i for i, monomial in enumerate(self.computed)}
+        self.raw = {product: (place[a], place[b]) for a, b in pairs if (product := times(a, b)) is not None}
+        """Where each uncentred sum lies in that matrix. Equal sums, such as x·x and 1·x², appear once."""
+        centred_columns = range(1, len(self.basis) if spec.site_effects else 0)
+        self.centred = list(itertools.combinations_with_replacement(centred_columns, 2))
+        """The pairs of the basis that are summed after centring within each site."""
