@@ -18,12 +18,13 @@ if TYPE_CHECKING:
     from veilfit.errors import StudyError as StudyError
     from veilfit.errors import VeilfitError as VeilfitError
     from veilfit.owner.consent import Consent as Consent
+    from veilfit.owner.departing import decline as decline
+    from veilfit.owner.departing import leave as leave
     from veilfit.owner.guardian import release as release
     from veilfit.owner.ledger import history as history
     from veilfit.owner.review import Review as Review
     from veilfit.owner.review import check as check
     from veilfit.owner.scan import site_sums as site_sums
-    from veilfit.owner.sending import decline as decline
     from veilfit.owner.sending import submit as submit
     from veilfit.party.home import Home as Home
     from veilfit.party.relay import export_round as export_round
@@ -65,7 +66,8 @@ _MODULES = {
     "safeguards.policy": ["Policy"],
     "owner.review": ["Review", "check"],
     "owner.scan": ["site_sums"],
-    "owner.sending": ["decline", "submit"],
+    "owner.departing": ["decline", "leave"],
+    "owner.sending": ["submit"],
     "party.home": ["Home"],
     "party.relay": ["export_round", "relay"],
     "party.setup": ["deploy", "init", "trust"],

@@ -135,7 +135,7 @@ def _sessions(
     for home, rows in zip(owners, data, strict=True):
         try:
             review = check(study, rows, home=home, site=site)
-            review.require_readable()
+            review.scan.require_rows()
             sessions.append(Session(review, functools.partial(warn, home.card.name)))
         except DataError as error:
             faults.append(f"{home.card.name}: {error}")

@@ -9,15 +9,19 @@ from functools import cached_property
 from typing import Any, get_args
 
 from veilfit.errors import FitError
+from veilfit.safeguards.groups import Groups
 from veilfit.safeguards.screen import Screen
+from veilfit.safeguards.verdict import Screened
 from veilfit.stats.inference.estimate import Estimate
 from veilfit.stats.inference.linear import fit_linear
+from veilfit.stats.inference.safeguarded import safeguarded
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.statistics.base import Stage, Statistic
 from veilfit.stats.statistics.model_fit import ModelFit, model_result_name
 from veilfit.stats.statistics.moments import Moments
 from veilfit.stats.statistics.site import SiteRows
 from veilfit.stats.sums.pooled import Pooled
+from veilfit.stats.sums.ruling import SCREEN
 from veilfit.stats.sums.slots import Layout, SumKey, Sums, Totals
 
 AnyStatistic = Statistic[Any, Any]
@@ -47,6 +51,10 @@ class Schedule:
         self.stages: list[Stage] = [stage for stage in get_args(Stage) if self.sharing(stage)]
         self.rounds = sum(max(statistic.most_rounds for statistic in self.sharing(stage)) for stage in self.stages)
         self.moments = next(statistic for statistic in self.statistics if isinstance(statistic, Moments))
+        self.groups = Groups(spec, (product for statistic in self.statistics for product in statistic.singles_out))
+        for statistic in self.statistics:
+            if isinstance(statistic, Screen):
+                statistic.guard(self.groups)
 
     @property
     def statistic_ids(self) -> tuple[str, ...]:
@@ -110,13 +118,13 @@ class RoundState:
     def pooled(self) -> Pooled:
         pooled: Pooled | None = self.results.get(Moments.id)
         if pooled is None:
-            raise FitError(self.stop_reason or "The study has no totals yet. Wait for the owners.")
+            raise FitError("The study has no totals yet. Wait for the owners.")
         return pooled
 
     @property
-    def stop_reason(self) -> str | None:
-        screened = self._results.get(Screen.id)
-        return screened and screened.stop_reason
+    def screened(self) -> Screened | None:
+        screened: Screened | None = self.results.get(SCREEN)
+        return screened
 
     @property
     def unsettled(self) -> list[str]:
@@ -137,7 +145,7 @@ class RoundState:
             self._states[statistic] = statistic.update(self._states[statistic], own_totals)
         if self.requests:
             self.round += 1
-        elif self.round < len(self.schedule.stages) and self.results and not self.stop_reason:
+        elif self.round < len(self.schedule.stages):
             self.round += 1
             self._start_stage()
         else:
@@ -146,7 +154,7 @@ class RoundState:
     def estimates(self) -> dict[str, Estimate]:
         pooled = self.pooled
         return {
-            name: self.results.get(model_result_name(design.model)) or fit_linear(pooled, design)
+            name: safeguarded(pooled, self.results.get(model_result_name(design.model)) or fit_linear(pooled, design))
             for name, design in pooled.monomials.designs.items()
         }
 

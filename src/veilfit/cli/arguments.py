@@ -160,9 +160,15 @@ def build_parser() -> argparse.ArgumentParser:
         .applies_rules()
     )
     (
-        _Command(commands, "decline", "owner: sign that it will never submit", study)
+        _Command(commands, "decline", "owner: sign that it will never send sums", study)
         .flag("-y --yes", "do not ask")
         .option(*new_file, "work offline, and write it for a relay")
+    )
+    (
+        _Command(commands, "leave", "owner: let later studies go on without it, though that shows its means", study)
+        .flag("-y --yes", "do not ask")
+        .option(*new_file, "the signed leave, for the researcher", required=True)
+        .option("--waive", "RULE", "waive one rule", action="append", default=[])
     )
     _Command(commands, "history", "owner: list all that has left this site").flag("--json", "print JSON")
     (

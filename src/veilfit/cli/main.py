@@ -16,7 +16,7 @@ from veilfit.errors import VeilfitError
 _MODULES = {
     "party": ("node", "init", "trust", "deploy", "status", "relay"),
     "outsource": ("outsource",),
-    "owner": ("check", "submit", "decline", "history", "release"),
+    "owner": ("check", "submit", "decline", "leave", "history", "release"),
     "researcher": ("demo", "rehearse", "draft", "open", "analyze", "verify", "predict"),
 }
 

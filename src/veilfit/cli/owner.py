@@ -16,6 +16,7 @@ _KINDS = {
     "steps": "weighted sums",
     "release": "release",
     "decline": "decline",
+    "leave": "leave",
 }
 
 
@@ -63,12 +64,24 @@ def run_submit(arguments: Namespace) -> None:
 def run_decline(arguments: Namespace) -> None:
     study = files.load(veilfit.Study, arguments.study)
     # A decline discloses nothing, so a script needs no --yes. A person is asked, since it is final.
-    confirm(f"Decline {study.terms.title!r} for good?", arguments.yes or not has_terminal())
+    confirm(f"Decline {study.terms.title!r} permanently?", arguments.yes or not has_terminal())
     veilfit.decline(study, home=shared.home(arguments), rpc=arguments.rpc, output=arguments.output)
-    if arguments.output:
+    if any(
+        entry.study == study.id and entry.kind == "screen" for entry in veilfit.history(home=shared.home(arguments))
+    ):
+        show("Declined. With its file under `departures`, the researcher can open a study without this owner.")
+    elif arguments.output:
         show(f"The decline is in {arguments.output}. Anyone can send it with `veilfit relay`.")
     else:
         show("Declined. The researcher can now open the study again without this owner.")
+
+
+def run_leave(arguments: Namespace) -> None:
+    study = files.load(veilfit.Study, arguments.study)
+    say(f"Whoever has the totals of {study.terms.title!r}, and of a study without this site, can work out its means.")
+    confirm("Allow that, permanently?", arguments.yes)
+    veilfit.leave(study, arguments.output, home=shared.home(arguments), waive=arguments.waive)
+    show(f"The leave is in {arguments.output}. The researcher lists that file under `departures`.")
 
 
 def run_history(arguments: Namespace) -> None:
@@ -79,7 +92,7 @@ def run_history(arguments: Namespace) -> None:
         return
     for entry in entries:
         what = _KINDS[entry.kind]
-        if entry.kind not in ("release", "decline"):
+        if entry.kind not in ("release", "decline", "leave"):
             what += f", round {entry.round}"
         show(f"{entry.time}  {entry.title}: {what}")
         if entry.kind != "steps":

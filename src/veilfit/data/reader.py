@@ -35,6 +35,8 @@ class Block:
     """NaN where a value is missing or was reported as a problem."""
     missing: dict[str, int]
     complete: Mask
+    distinct: dict[str, tuple[int, int]]
+    """For the columns that were to be counted: how many different values there are, among how many."""
 
     def complete_cases(self) -> tuple[Rows, dict[str, Floats]]:
         if self.complete.all():
@@ -44,13 +46,18 @@ class Block:
 
 class Reader:
     def __init__(
-        self, spec: Spec, site: Site, models: Sequence[Model] = (), names: Sequence[str] | None = None
+        self,
+        spec: Spec,
+        site: Site,
+        models: Sequence[Model] = (),
+        names: Sequence[str] | None = None,
+        counted: Sequence[str] = (),
     ) -> None:
         """`models` and `names` narrow the reading to part of the study."""
         columns = [column for column in spec.columns if names is None or column.name in names]
         self.site, self.models = site, models or spec.models
         self.vocabulary = Vocabulary(columns, spec.missing, site)
-        self.problems = Problems()
+        self.problems, self.counted = Problems(), counted
 
     def blocks(self, name: str, source: sources.Data) -> Iterator[Block]:
         reading = Reading(name, self.vocabulary, self.site, self.problems)
@@ -72,7 +79,7 @@ class Reader:
         raw = {series.name: _simplified(series) for series in table.frame}
         text = {name: each for name, each in raw.items() if each.dtype == pl.String and not vocabulary.levels[name]}
         parsed = reading.style.parse(text)
-        values, missing = {}, {}
+        values, missing, distinct = {}, {}, {}
         complete = np.full(len(table.rows), len(raw) == len(vocabulary.columns))
         for name, series in raw.items():
             cells = _ColumnReader(reading, vocabulary.columns[name], table.rows, series)
@@ -81,10 +88,12 @@ class Reader:
             else:
                 cells.read_numbers(parsed.get(name), vocabulary.missing[name])
                 cells.check_numbers(self.models)
+            if name in self.counted:
+                distinct[name] = cells.count_distinct()
             absent = np.isnan(cells.values)
             values[name], missing[name] = cells.values, int(np.count_nonzero(absent)) - cells.refused
             complete &= ~absent
-        return Block(reading.source, table.rows, values, missing, complete)
+        return Block(reading.source, table.rows, values, missing, complete, distinct)
 
 
 def _simplified(series: pl.Series) -> pl.Series:
@@ -103,6 +112,11 @@ class _ColumnReader:
         self.reading, self.column, self.rows, self.raw = reading, column, rows, raw
         self.values: Floats
         self.refused = 0
+
+    def count_distinct(self) -> tuple[int, int]:
+        """As the source has them, before any merging."""
+        present = self.raw.filter(~np.isnan(self.values))
+        return present.n_unique(), len(present)
 
     def read_levels(self, levels: dict[str, int], missing: set[str]) -> None:
         if self.raw.dtype == pl.Boolean and "true" not in levels:

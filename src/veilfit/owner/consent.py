@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 
 from veilfit import files
 from veilfit.errors import PrivacyError, listing
-from veilfit.owner.review import Review, what_leaves
+from veilfit.owner.review import Review
 from veilfit.protocol.identity import Card
 from veilfit.safeguards import pins
-from veilfit.stats.model.spec import Column
+from veilfit.stats.model.spec import Spec
 from veilfit.text import printable
+from veilfit.views.safeguards import safeguard_lines
 
 _ROSTER_LINES = 12
 
@@ -25,9 +26,9 @@ class Consent:
         review, study, terms = self.review, self.review.study, self.review.study.terms
         sources = [
             f"{name}, SHA-256 {digest}" if digest else f"{name} (in memory)"
-            for name, digest in review.file_hashes.items()
+            for name, digest in review.data.file_hashes.items()
         ]
-        dataset = f", as the data set {review.dataset!r}" if review.dataset else ""
+        dataset = f", as the data set {review.data.dataset!r}" if review.data.dataset else ""
         sections = {
             "Study": [terms.title, study.id],
             "Asked by": [self._party(terms.researcher)],
@@ -37,17 +38,19 @@ class Consent:
                 *sources,
                 f"{review.rows_used:,} rows used, {review.rows_dropped:,} dropped{dataset}",
             ],
-            "Variables": [", ".join(map(_variable, terms.spec.columns)), *_gaps(terms.spec.missing)],
+            "Variables": _variable_lines(terms.spec),
             "Models": [f"{model.formula} ({model.family})" for model in terms.spec.models],
-            "What leaves": [what_leaves(study)],
+            "What leaves": [review.what_leaves],
             "The researcher learns": self._learnt(),
+            "Safeguards": safeguard_lines(review),
+            "Left to the screen": review.awaiting_screen,
             "Permanently public": [
                 f"On chain {terms.chain_id}: the parties' addresses, that you took part and when, and your "
                 "ciphertexts; not the study's title, variables or names. The cryptography is neither post-quantum nor "
                 "audited."
             ],
             "Who must collude": self._collusion(),
-            "Waived": [each.waiver for each in review.findings if review.policy.waives(each)],
+            "Waived": [finding.waiver for finding in review.findings if review.policy.waives(finding)],
             "Cost": [self.cost],
         }
         return {heading: lines for heading, lines in sections.items() if lines}
@@ -76,15 +79,17 @@ class Consent:
             key=lambda card: (card.address != self.review.home.card.address, card.address not in pinned),
         )
         rest = ordered[_ROSTER_LINES:]
-        more = [f"and {len(rest):,} more, {sum(card.address in pinned for card in rest):,} of them pinned"] * bool(rest)
-        return [*map(self._party, ordered[:_ROSTER_LINES]), *more]
+        lines = [self._party(card) for card in ordered[:_ROSTER_LINES]]
+        if rest:
+            lines.append(f"and {len(rest):,} more, {sum(card.address in pinned for card in rest):,} of them pinned")
+        return lines
 
     def _learnt(self) -> list[str]:
         terms = self.review.study.terms
         over = f"at least {terms.quorum} owners" if terms.guardians else f"all {len(terms.owners)} owners"
         lines = [f"Totals over {over}:", *(statistic.sentence for statistic in self.review.schedule.statistics)]
         if terms.spec.has_rounds:
-            lines += ["Every owner learns each round's totals too."]
+            lines += ["Every owner learns each round's totals too, and can subtract its own rows from them."]
         return lines
 
     def _collusion(self) -> list[str]:
@@ -119,14 +124,19 @@ def obtain_consent(review: Review, approval: Approval, cost: str, record: files.
     # A wrong passphrase must stop here, before a record says that the owner took part.
     _ = review.home.identity
     if record:
-        files.write_new(record, consent.record())
+        files.write_secret(record, consent.record())
 
 
-def _gaps(codes: tuple[str, ...]) -> list[str]:
-    return [f"counted as missing: {', '.join(codes)}"] * bool(codes)
-
-
-def _variable(column: Column) -> str:
-    levels = "/".join("+".join([level, *column.merge.get(level, ())]) for level in column.levels or ())
-    detail = "; ".join(filter(None, [levels, column.unit, *_gaps(column.missing)]))
-    return f"{column.name} ({detail})" if detail else column.name
+def _variable_lines(spec: Spec) -> list[str]:
+    """Every recoding has a line of its own, since a study could use one to single people out."""
+    names, recodings = [], []
+    for column in spec.columns:
+        detail = "/".join(column.levels) if column.levels else column.unit
+        names.append(f"{column.name} ({detail})" if detail else column.name)
+        for level, values in column.merge.items():
+            recodings.append(f"Where {column.name} is {' or '.join(values)}, it counts as {level}.")
+        if column.missing:
+            recodings.append(f"Rows are dropped where {column.name} is {' or '.join(column.missing)}.")
+    if spec.missing:
+        recodings.append(f"Rows are dropped where any variable is {' or '.join(spec.missing)}.")
+    return [", ".join(names), *recodings]

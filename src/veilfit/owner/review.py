@@ -1,28 +1,27 @@
 """`check`: what would leave a site and what is wrong, worked out offline."""
 
-import functools
-import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from veilfit import files
 from veilfit.data import sources
 from veilfit.data.problems import Problem
-from veilfit.data.site import Site, Vocabulary
+from veilfit.data.site import Site
 from veilfit.errors import DataError, PrivacyError, StudyError, listing
-from veilfit.names import header_key, name_key
-from veilfit.owner.ledger import Contribution, Entry, Ledger
-from veilfit.owner.scan import Scan, Scanner
+from veilfit.names import name_key
+from veilfit.owner.ledger import Entry, Ledger
+from veilfit.owner.scan import Scan
+from veilfit.owner.site_data import SiteData
 from veilfit.party.home import Home, HomeLike
 from veilfit.protocol.identity import Card
 from veilfit.protocol.study import Study
 from veilfit.protocol.submission import FORMAT_1_IS_CLOSED
-from veilfit.safeguards import pins, rules
+from veilfit.safeguards import language, pins
+from veilfit.safeguards.alone import OwnRows
 from veilfit.safeguards.policy import Finding, Policy
-from veilfit.safeguards.profile import Profile
+from veilfit.safeguards.reuse import Reuse
 from veilfit.schedule import Schedule
 from veilfit.stats.sums.pooled import labelled
 from veilfit.stats.sums.slots import to_units
@@ -30,20 +29,30 @@ from veilfit.views.review import refusal_lines, review_text
 
 
 def require_waived(findings: Iterable[Finding], policy: Policy) -> None:
-    if refusing := [each for each in findings if not policy.waives(each)]:
+    if refusing := [finding for finding in findings if not policy.waives(finding)]:
         raise PrivacyError("\n".join(["Privacy rules refuse, so this was not sent.", *refusal_lines(refusing)]))
 
 
 @dataclass(frozen=True)
 class Review:
-    study: Study
-    schedule: Schedule
-    home: Home
+    data: SiteData
     policy: Policy
-    scan: Scan
-    data: sources.Data
-    site: Site
-    dataset: str | None
+
+    @property
+    def study(self) -> Study:
+        return self.data.study
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.data.schedule
+
+    @property
+    def home(self) -> Home:
+        return self.data.home
+
+    @property
+    def scan(self) -> Scan:
+        return self.data.scan
 
     @property
     def rows_used(self) -> int:
@@ -63,20 +72,35 @@ class Review:
         return self.home.pinned([terms.researcher, *terms.owners, *terms.guardians]) if self.home.exists else []
 
     @cached_property
+    def own_rows(self) -> OwnRows:
+        gram = self.scan.site_moments().gram
+        return OwnRows(self.schedule.groups, self.scan.monomials, gram, self.data.profile, self.policy)
+
+    @cached_property
     def findings(self) -> list[Finding]:
-        """Every rule that objects, waived or not."""
-        found: list[Finding] = []
+        """Every rule that objects before anything is sent, waived or not."""
+        spec, scan = self.schedule.spec, self.scan
+        findings = [*language.exact_findings(spec), *language.identifier_findings(spec, scan.distinct, scan.present)]
         if self.home.exists:
-            found += pins.pin_findings(self.study, self.home.card, self.pinned, self.policy)
-        if profile := self.scan.profile:
-            found += rules.site_findings(self.scan.monomials, self.scan.gram, profile, self.policy)
-            if self.home.exists:
-                found += Ledger(self.home).findings(self.study, self.contribution(), self.policy)
-        return found
+            findings += pins.pin_findings(self.study, self.home.card, self.pinned, self.policy)
+        if scan.profile:
+            findings += self.own_rows.findings(is_quorum=bool(self.study.guardians))
+            findings += self.reuse_findings(self.data.reuse(), self.policy)
+        return findings
+
+    def reuse_findings(self, reuse: Reuse, policy: Policy) -> Iterator[Finding]:
+        names = {address: pin["name"] for address, pin in self.home.recall_all("pin").items()} if reuse.earlier else {}
+        names |= {address: card.name for address, card in self.study.owners.items()}
+        return reuse.findings(self.schedule.spec.has_rounds, self.schedule.spec.exact, policy, names)
+
+    @cached_property
+    def awaiting_screen(self) -> list[str]:
+        """What this site cannot settle alone, and the screen's pooled counts will."""
+        return self.own_rows.awaiting_screen() if self.schedule.spec.has_rounds and self.scan.profile else []
 
     @property
     def refusals(self) -> list[Finding]:
-        return [each for each in self.findings if not self.policy.waives(each)]
+        return [finding for finding in self.findings if not self.policy.waives(finding)]
 
     @property
     def ok(self) -> bool:
@@ -89,95 +113,65 @@ class Review:
 
     @cached_property
     def conflict(self) -> str | None:
-        """Why that answer rules this data out. No waiver lifts it."""
+        """Why this data cannot be sent at all. No waiver lifts it."""
         if self.study.version == 1 and (not self.signed or self.study.terms.spec.has_rounds):
             return FORMAT_1_IS_CLOSED
         if not self.signed or not self.scan.profile:
             return None
-        earlier, day = self.signed.contribution, self.signed.time[:10]
-        if not earlier:
-            return f"This party declined the study on {day}, for good. Ask for a new study."
-        if self.contribution().has_same_values(earlier):
+        if not (earlier := self.signed.contribution):
+            return self.signed.declined
+        if self.data.has_values_of(earlier):
             return None
         return (
-            f"Other rows ({listing(earlier.sources)}) were signed for this study on {day}, and a second set under the "
-            "same pads would expose the difference. Run it again with those rows, or ask for a new study."
+            f"Other rows ({listing(earlier.sources)}) were signed for this study on {self.signed.time[:10]}, and a "
+            "second set under the same pads would expose the difference. Run it again with those rows, or ask for a "
+            "new study."
         )
 
-    def require_readable(self) -> Profile:
-        self.scan.require_rows()
-        assert self.scan.profile
-        return self.scan.profile
-
-    @cached_property
-    def file_hashes(self) -> dict[str, str | None]:
-        def digest(path: files.PathLike) -> str:
-            with Path(path).open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-
-        return {
-            name: digest(each) if sources.is_path(each) else None for name, each in sources.named_sources(self.data)
-        }
-
-    def contribution(self, with_hashes: bool = False) -> Contribution:
-        terms, profile = self.study.terms, self.scan.profile or self.require_readable()
-        headers = Vocabulary(terms.spec.columns, (), self.site).headers
-        return Contribution(
-            dataset=self.dataset,
-            sources=self.file_hashes if with_hashes else {},
-            rows=profile.rows,
-            names=tuple(map(header_key, headers)),
-            headers=tuple(headers.values()),
-            column_hashes=profile.fingerprint.columns.tolist(),
-            pair_hashes=profile.fingerprint.pairs.tolist(),
-            roster=tuple(self.study.owners),
-            is_quorum=bool(terms.guardians),
-        )
+    @property
+    def what_leaves(self) -> str:
+        schedule, outline = self.study.outline.schedule, self.study.outline
+        size = outline.packings["moments"].size * outline.key.width
+        text = f"{len(schedule.layouts['moments']):,} sums and no row, padded and encrypted in {size:,} bytes."
+        if schedule.rounds > 1:
+            text += " A screen of counts comes first."
+        if schedule.rounds > 2:
+            text += f" Up to {schedule.rounds - 2} further rounds send weighted sums."
+        return text
 
     def columns(self) -> list[dict[str, Any]]:
         """A local summary of the complete rows. It never leaves the site."""
-        found, profile = [], self.scan.profile
-        for i, column in enumerate(self.study.terms.spec.columns):
+        summaries, profile = [], self.scan.profile
+        for i, column in enumerate(self.schedule.spec.columns):
             summary: dict[str, Any] = {"name": column.name, "unit": column.unit}
             summary["missing"] = int(self.scan.missing[column.name])
             if profile and column.levels:
-                counts = profile.counts.over((column.name,))
-                summary["levels"] = {level: counts[(float(k),)] for k, level in enumerate(column.levels)}
+                counts = profile.counts.by_value(column.name)
+                summary["levels"] = {level: counts.get(k, 0) for k, level in enumerate(column.levels)}
             elif profile:
                 mean = profile.totals[i] / profile.rows
-                summary |= {
-                    "min": float(profile.lowest[i]),
-                    "mean": float(mean),
-                    "max": float(profile.highest[i]),
-                }
-            found.append(summary)
-        return found
+                summary |= {"min": float(profile.lowest[i]), "mean": float(mean), "max": float(profile.highest[i])}
+            summaries.append(summary)
+        return summaries
 
     def sums(self) -> dict[str, float]:
-        """Each sum that would be padded and encrypted. Later rounds send the same products, weighted."""
-        sums = (
-            labelled(self.scan.monomials, self.schedule.moments.sums_of(self.scan.site_moments()))
-            if self.scan.profile
-            else {}
-        )
-        return {name: float(value) for name, value in sums.items()}
+        """Each sum that would be padded and encrypted, before any jitter. Later rounds weight the same products."""
+        sums = self.schedule.moments.sums_of(self.scan.site_moments()) if self.scan.profile else {}
+        return {name: float(value) for name, value in labelled(self.scan.monomials, sums).items()}
 
     def to_dict(self) -> dict[str, Any]:
+        rules = [
+            {"rule": rule.rule, "message": rule.message, "waiver": rule.waiver, "waived": self.policy.waives(rule)}
+            for rule in self.findings
+        ]
         return {
             "ok": self.ok,
             "conflict": self.conflict,
             "rows": {"read": self.scan.rows_read, "used": self.rows_used, "dropped": self.rows_dropped},
             "columns": self.columns(),
-            "problems": [each._asdict() for each in self.problems],
-            "rules": [
-                {
-                    "rule": each.rule,
-                    "message": each.message,
-                    "waiver": each.waiver,
-                    "waived": self.policy.waives(each),
-                }
-                for each in self.findings
-            ],
+            "problems": [problem._asdict() for problem in self.problems],
+            "rules": rules,
+            "awaiting_screen": self.awaiting_screen,
             "sums": {} if self.scan.problems else self.sums(),
         }
 
@@ -185,25 +179,7 @@ class Review:
         return str(self)
 
     def __str__(self) -> str:
-        return review_text(self, what_leaves(self.study))
-
-
-def what_leaves(study: Study) -> str:
-    schedule, size = study.outline.schedule, study.outline.packings["moments"].size
-    later = f" Up to {schedule.rounds - 1} further rounds send counts or weighted sums." if schedule.rounds > 1 else ""
-    return (
-        f"{len(schedule.layouts['moments']):,} sums and no row, padded and encrypted in "
-        f"{size * study.outline.key.width:,} bytes.{later}"
-    )
-
-
-def _policy(source: Policy | files.PathLike | None, home: Home) -> Policy:
-    """With no source, policy.toml in the home applies if it exists."""
-    if source is None and (home.path / "policy.toml").exists():
-        source = home.path / "policy.toml"
-    if source is None or isinstance(source, Policy):
-        return source or Policy()
-    return files.validated(Policy, files.read_toml(source), source)
+        return review_text(self)
 
 
 def require_owner(study: Study, home: Home) -> None:
@@ -224,23 +200,33 @@ def check(
     waive: Iterable[str] = (),
     dataset: str | None = None,
 ) -> Review:
-    """Reads the data and applies every rule. Sends nothing, records nothing and needs no key."""
-    study, home, site = files.load(Study, study), Home.of(home), Site.load(site)
-    policy = _policy(policy, home).waiving([waive] if isinstance(waive, str) else waive)
+    """Reads the data and applies every rule that needs no screen. Sends nothing, and needs no key."""
+    study, home = files.load(Study, study), Home.of(home)
+    policy = load_policy(policy, home, waive)
     if home.exists:
         require_owner(study, home)
-    schedule = Schedule(study.terms.spec, len(study.owners))
-    monomials = schedule.moments.monomials
-    result = Scanner(monomials, site, schedule.needs_rows, functools.partial(Profile.of, monomials)).scan(data)
-    whole = listing(name for name, _ in sources.named_sources(data))
-    if result.profile:
+    schedule = study.outline.schedule
+    if not isinstance(schedule, Schedule):
+        schedule = Schedule(study.terms.spec, len(study.owners))
+    site_data = SiteData(study, schedule, home, data, Site.load(site), name_key(dataset or "") or None)
+    scan, whole = site_data.scan, listing(name for name, _ in sources.named_sources(data))
+    if scan.profile:
         try:
-            to_units(schedule.moments.layout, schedule.moments.sums_of(result.site_moments()), len(study.owners))
+            to_units(schedule.moments.layout, schedule.moments.sums_of(scan.site_moments()), len(study.owners))
         except DataError as error:
             for cause in str(error).splitlines():
-                result.problems.add(Problem(whole, None, cause))
-    elif not result.problems:
-        gaps = listing(f"{name} is missing in {count:,}" for name, count in result.missing.most_common() if count)
+                scan.problems.add(Problem(whole, None, cause))
+    elif not scan.problems:
+        gaps = listing(f"{name} is missing in {count:,}" for name, count in scan.missing.most_common() if count)
         cause = f"no row is complete ({gaps or 'there are no rows'}). Check the file, or `veilfit decline` the study."
-        result.problems.add(Problem(whole, None, cause))
-    return Review(study, schedule, home, policy, result, data, site, name_key(dataset or "") or None)
+        scan.problems.add(Problem(whole, None, cause))
+    return Review(site_data, policy)
+
+
+def load_policy(source: Policy | files.PathLike | None, home: Home, waive: Iterable[str]) -> Policy:
+    """With no source, policy.toml in the home applies if it exists."""
+    if source is None and (home.path / "policy.toml").exists():
+        source = home.path / "policy.toml"
+    if source is not None and not isinstance(source, Policy):
+        source = files.validated(Policy, files.read_toml(source), source)
+    return (source or Policy()).waiving([waive] if isinstance(waive, str) else waive)

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -33,6 +33,9 @@ class Scan:
     rows_read: int = 0
     rows_used: int = 0
     missing: Counter[str] = field(default_factory=Counter)
+    distinct: Counter[str] = field(default_factory=Counter)
+    present: Counter[str] = field(default_factory=Counter)
+    """With `distinct`, added up over blocks, for the columns that may identify people."""
     gram: fmpq_mat | None = None
     profile: Profile | None = None
     kept: PlacedRows = field(default_factory=lambda: PlacedRows([], []))
@@ -43,11 +46,13 @@ class Scan:
         self.rows_read += other.rows_read
         self.rows_used += other.rows_used
         self.missing.update(other.missing)
+        self.distinct.update(other.distinct)
+        self.present.update(other.present)
         self.kept += other.kept
         if other.gram is not None:
             self.gram = other.gram if self.gram is None else self.gram + other.gram
         if other.profile:
-            self.profile = self.profile.merged(self.monomials.spec, other.profile) if self.profile else other.profile
+            self.profile = self.profile + other.profile if self.profile else other.profile
 
     def require_rows(self) -> None:
         self.problems.require_none()
@@ -68,6 +73,7 @@ class Scanner:
     profile: Callable[[PlacedRows], Profile] | None = None
     gram: Callable[[Values], fmpq_mat] | None = None
     """Stands in for the exact, unweighted Gram matrix of a block."""
+    counted: Sequence[str] = ()
 
     def scan(self, data: sources.Data) -> Scan:
         result = Scan(self.monomials)
@@ -83,7 +89,7 @@ class Scanner:
         return list(dask.compute(*(work(f"{name}, partition {i}", part) for i, part in enumerate(frame.to_delayed()))))
 
     def _source(self, name: str, source: sources.Data) -> Scan:
-        reader = Reader(self.monomials.spec, self.site)
+        reader = Reader(self.monomials.spec, self.site, counted=self.counted)
         result = Scan(self.monomials, reader.problems)
         # With a block on every core, BLAS's own threads would only spin.
         with threadpool_limits(1, "blas"):
@@ -94,6 +100,8 @@ class Scanner:
     def _block(self, block: Block) -> Scan:
         numbers, values = block.complete_cases()
         part = Scan(self.monomials, rows_read=len(block.rows), rows_used=len(numbers), missing=Counter(block.missing))
+        for name, (distinct, present) in block.distinct.items():
+            part.distinct[name], part.present[name] = distinct, present
         if part.rows_used:
             rows = PlacedRows([(block.source, numbers)], [values])
             part.profile = self.profile(rows) if self.profile else None

@@ -1,4 +1,4 @@
-"""`submit` and `decline`: an owner's messages, sent to the chain or written for a relay."""
+"""`submit`: an owner's messages, sent to the chain or written for a relay."""
 
 import logging
 from collections.abc import Iterable
@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from veilfit import files
 from veilfit.data import sources
 from veilfit.data.site import Site
-from veilfit.errors import PrivacyError, StudyError
+from veilfit.errors import StudyError
 from veilfit.owner.consent import Approval
-from veilfit.owner.ledger import Entry, Ledger
+from veilfit.owner.ledger import Ledger
 from veilfit.owner.offline import FileChannel
 from veilfit.owner.review import check, require_owner
 from veilfit.owner.session import Refused, Session, advance
 from veilfit.party.home import Home, HomeLike
 from veilfit.protocol.provenance import Transaction
-from veilfit.protocol.study import Decline, Study
+from veilfit.protocol.study import Study
 from veilfit.protocol.submission import RoundFile, Submission
 from veilfit.safeguards.policy import Policy
 
@@ -73,39 +73,11 @@ def submit(
         return Sent(advance(session, channel).round, reply=channel.reply)
     if after is not None:
         raise StudyError("--after is for an owner with no network. Add -o reply.json, or leave it out.")
-    connection = _connect(study, home, rpc, consent, record)
+    connection = connect(study, home, rpc, consent, record)
     return Sent(connection.follow(session, timeout).round, connection.transactions)
 
 
-def decline(
-    study: Study | files.PathLike,
-    *,
-    home: HomeLike = None,
-    rpc: str | None = None,
-    output: files.PathLike | None = None,
-) -> Decline:
-    """Signs that this owner will never submit, which lets the others go on in a study without it."""
-    study, home = files.load(Study, study), Home.of(home)
-    require_owner(study, home)
-    connection = None if output else _connect(study, home, rpc)
-    if connection:
-        connection.prepare(1)
-    entry = Entry.now(study, kind="decline", round=1, message=study.decline(home.identity))
-    with home.exclusively():
-        message = Ledger(home).record(entry).message
-    if not isinstance(message, Decline):
-        raise PrivacyError(
-            "This party has signed a submission for the study, and bytes that left count as disclosed, "
-            "so it cannot decline. Run `veilfit submit` to finish."
-        )
-    if connection:
-        connection.on_chain.decline(connection.wallet, message)
-    elif output:
-        files.write_new(output, message.to_json())
-    return message
-
-
-def _connect(
+def connect(
     study: Study, home: Home, rpc: str | None, consent: Approval = False, record: files.PathLike | None = None
 ) -> "ChainChannel":
     # web3 is slow to import, and an offline owner never needs it.
@@ -121,6 +93,6 @@ def _send_again(study: Study, home: Home, rpc: str | None, output: files.PathLik
     if output:
         files.write_new(output, entry.submission.to_json())
         return Sent(1, reply=entry.submission)
-    connection = _connect(study, home, rpc)
+    connection = connect(study, home, rpc)
     connection.send(entry.submission)
     return Sent(1, connection.transactions)

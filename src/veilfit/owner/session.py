@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
-from veilfit.errors import DataError, FitError, PrivacyError, VeilfitError
-from veilfit.owner.guarded_rows import GuardedRows
+from veilfit.errors import DataError, PrivacyError, VeilfitError
 from veilfit.owner.ledger import Entry, Ledger
 from veilfit.owner.review import Review, require_waived
 from veilfit.protocol.paillier import PrivateKey
@@ -17,7 +16,9 @@ from veilfit.protocol.provenance import Posted
 from veilfit.protocol.study import NO_INPUT
 from veilfit.protocol.submission import Submission, make_submission
 from veilfit.protocol.transcript import Transcript
+from veilfit.safeguards.guarded_rows import GuardedRows, LocalData
 from veilfit.safeguards.policy import Finding, Policy
+from veilfit.safeguards.reuse import Contribution
 from veilfit.schedule import RoundState
 
 Enforcement = Callable[[Iterable[Finding], Policy], None]
@@ -61,7 +62,8 @@ class Session:
         """A rehearsal passes its own `enforce`, since its files are all local."""
         self.review, self.study, self.home = review, review.study, review.home
         self.ledger, self.policy = Ledger(self.home), review.policy
-        self._enforce, self._dataset = enforce, review.dataset
+        self._enforce, self._data = enforce, review.data
+        self._guarded: GuardedRows | None = None
         self._has_consented = review.signed is not None
         self._last_sent = 0
         self._refusal: VeilfitError | None = None
@@ -77,8 +79,6 @@ class Session:
         if not self._has_consented:
             return NeedsConsent()
         state = self.state
-        if state.stop_reason:
-            return Refused(FitError(state.stop_reason))
         if state.is_over or self._last_sent == state.schedule.rounds:
             return Done(state.round)
         return Wait(state.round) if self._last_sent == state.round else Send(state.round)
@@ -107,8 +107,10 @@ class Session:
         try:
             return self._sign()
         except PrivacyError as error:
+            if self.state.screened and self.state.stage == "moments":
+                error = PrivacyError(f"{error}\nOnly the screen has left. To stand aside: `veilfit decline -o FILE`.")
             self._refusal = error
-            raise
+            raise error from None
 
     def mark_sent(self) -> None:
         self._last_sent = self.state.round
@@ -121,38 +123,68 @@ class Session:
 
     def _admit(self) -> None:
         review = self.review
-        review.require_readable()
+        review.scan.require_rows()
         if review.conflict:
             raise PrivacyError(review.conflict)
         if review.signed and review.signed.contribution:
-            self._dataset = review.signed.contribution.dataset
+            self._data = self._data.named(review.signed.contribution.dataset)
             self.policy = self.policy.waiving(review.signed.waivers)
         else:
             self._require(review.findings)
 
-    @cached_property
-    def _rows(self) -> GuardedRows:
-        return GuardedRows(self.review, self.state, self.policy, self._require)
-
     def _sign(self) -> Submission:
         state, study = self.state, self.study
+        rows = self._rows()
+        rows.note_unsettled(state.unsettled)
         round_input = NO_INPUT if state.round == 1 else self.transcript.input
-        message = make_submission(study, self.home.identity, state.round, round_input, state.contribution(self._rows))
-        contribution = None
-        if state.stage != "steps":
-            contribution = self.review.contribution(with_hashes=True).model_copy(update={"dataset": self._dataset})
+        message = make_submission(study, self.home.identity, state.round, round_input, state.contribution(rows))
+        contribution = None if state.stage == "steps" else self._contribution(rows)
         fields = {"kind": state.stage, "round": state.round, "waivers": self.policy.waive}
         entry = Entry.now(study, message=message, contribution=contribution, **fields)
         with self.home.exclusively():
-            # Again, since another command may have sent the same data meanwhile.
             if contribution:
-                self._require(self.ledger.findings(study, contribution, self.policy))
+                self._require_ledger(rows)
             standing = self.ledger.record(entry)
         if contribution and standing.contribution and not contribution.has_same_values(standing.contribution):
             raise PrivacyError(
                 "Another command has just signed other rows for this study. Those stand; these were not sent."
             )
         return standing.submission
+
+    def _rows(self) -> GuardedRows:
+        screened = self.state.screened
+        if self._guarded and self._guarded.screened is screened:
+            return self._guarded
+        data, policy, study = self._data, self.policy, self.study
+        local = LocalData(
+            self.review.own_rows,
+            data.scan.site_moments(),
+            data.scan.kept,
+            data.gram_over_blocks,
+            data.secret,
+            study.outline.digest,
+            fewest_owners=study.terms.quorum or len(study.owners),
+        )
+        if screened and (with_sums := self.ledger.entry(study, 2)):
+            # A waiver that came later must not bring back rows that the first sums left out.
+            policy = policy.model_copy(update={"waive": with_sums.waivers})
+            self.policy = self.policy.waiving(with_sums.waivers)
+        self._guarded = GuardedRows(local, data.reuse(), screened, policy, self._require)
+        return self._guarded
+
+    def _contribution(self, rows: GuardedRows) -> Contribution:
+        passes_alone = not self.study.terms.spec.has_rounds or not any(self.review.own_rows.exposure_findings(""))
+        facts = {"sources": self._data.file_hashes, "left_out": rows.left_out, "passes_alone": passes_alone}
+        return self._data.contribution.model_copy(update=facts)
+
+    def _require_ledger(self, rows: GuardedRows) -> None:
+        """Inside the step that records the entry, since another command may have sent the same data meanwhile."""
+        reuse = self._data.reuse()
+        if rows.screened:
+            self._require(reuse.findings_after_screen(rows.screened, rows.left_out))
+        elif self.study.terms.spec.has_rounds and reuse != rows.reuse:
+            raise PrivacyError("Another command has just sent the same data, so this was not sent. Run it again.")
+        self._require(self.review.reuse_findings(reuse, self.policy))
 
     def _require(self, findings: Iterable[Finding]) -> None:
         self._enforce(findings, self.policy)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -106,6 +107,13 @@ class Home:
                 database.execute("DELETE FROM notes WHERE topic = ? AND key = ?", (topic, key))
             else:
                 database.execute("REPLACE INTO notes VALUES (?, ?, ?)", (topic, key, json.dumps(value)))
+
+    def secret(self) -> bytes:
+        """Keys the fingerprints of this home's data, and the noise that hides its rows. It is made on first use."""
+        if not self.recall("secret", "data"):
+            with self.exclusively():
+                self.note("secret", "data", self.recall("secret", "data") or secrets.token_hex(32))
+        return bytes.fromhex(self.recall("secret", "data"))
 
     def pinned(self, cards: Sequence[Card]) -> list[Card]:
         pins = self.recall_all("pin")

@@ -58,7 +58,10 @@ def relay(
             result.sent += len(fresh)
     for decline in (each for each in loaded.values() if isinstance(each, Decline)):
         if is_digest(on_chain.receipt(1, decline.signer or "")):
-            result.refused.append(f"{decline.signer} has submitted, so its decline is void.")
+            result.refused.append(
+                f"{study.owners[decline.signer or ''].name} has answered round 1, so the contract takes no decline. "
+                "If that was only the screen, the researcher lists the file under `departures` in a new study."
+            )
         elif mined := on_chain.decline(wallet, decline):
             result.transactions.append(mined)
             result.sent += 1
@@ -98,6 +101,8 @@ def _checked(study: Study, source: Reply | files.PathLike) -> Reply:
     try:
         if isinstance(reply, Submission):
             reply.check(study)
+        elif reply.is_leave:
+            raise StudyError("A leave does not go on the chain. The researcher lists it under `departures`.")
         elif reply != study.decline_with(reply.signature) or reply.signer not in study.owners:
             raise StudyError("The decline is not from an owner of this study. Ask for it again.")
     except StudyError as error:

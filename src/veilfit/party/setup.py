@@ -39,6 +39,7 @@ def init(
         if output:
             files.require_free(output)
         home.create(KeyFile.of(identity, identity.card(name), passphrase))
+        home.secret()
     elif home.card.name != name or keystore or (passphrase and not home.is_protected):
         raise HomeError(
             f"{home.path} already holds {home.card.label}, whose keys stay as they are. Use another --home."

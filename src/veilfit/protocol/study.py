@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Annotated, Literal, NamedTuple, Self
 
 from eth_utils.crypto import keccak
-from pydantic import Field, StrictInt, model_validator
+from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from veilfit import v1
 from veilfit.errors import StudyError
@@ -31,6 +31,7 @@ from veilfit.protocol.identity import Card, Identity
 from veilfit.protocol.packing import Packing
 from veilfit.protocol.paillier import KEY_BITS, PublicKey
 from veilfit.records import Record, Text
+from veilfit.safeguards.language import require_small_language
 from veilfit.schedule import Schedule
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.statistics.base import Stage
@@ -58,7 +59,7 @@ class Page(NamedTuple):
 
 
 class Decline(Document):
-    """An owner's signed word that it will never submit to a study."""
+    """An owner's signed word that it will never send a study any sums, or as a leave, that its means may be known."""
 
     kind = "decline"
     max_bytes = 4096
@@ -67,14 +68,17 @@ class Decline(Document):
     chain_id: Count
     contract: Address
     signature: Signature
+    is_leave: StrictBool = False
 
     @cached_property
     def signer(self) -> str | None:
-        return signing.signer(_decline_digest(signing.Domain(self.chain_id, self.contract), self.study), self.signature)
+        return signing.signer(
+            _decline_digest(signing.Domain(self.chain_id, self.contract), self.study, self.is_leave), self.signature
+        )
 
 
-def _decline_digest(domain: signing.Domain, study: str) -> bytes:
-    return domain.digest("Decline(bytes32 study)", study)
+def _decline_digest(domain: signing.Domain, study: str, is_leave: bool) -> bytes:
+    return domain.digest("Leave(bytes32 study)" if is_leave else "Decline(bytes32 study)", study)
 
 
 class StudyDefinition(Record):
@@ -137,7 +141,10 @@ class Outline:
     @cached_property
     def schedule(self) -> Schedule | v1.Schedule:
         spec = self.terms.spec
-        return v1.Schedule(spec) if self.terms.version == 1 else Schedule(spec, len(self.terms.owners))
+        if self.terms.version == 1:
+            return v1.Schedule(spec)
+        require_small_language(spec)
+        return Schedule(spec, len(self.terms.owners))
 
     @property
     def statistic_ids(self) -> tuple[str, ...]:
@@ -277,8 +284,9 @@ class Study(Document):
         stage = self.outline.schedule.stage(1 if round_number == RELEASE_ROUND else round_number)
         return self.outline.packings[stage]
 
-    def decline(self, owner: Identity) -> Decline:
-        return self.decline_with(owner.sign(_decline_digest(self.outline.domain, self.id)))
+    def decline(self, owner: Identity, is_leave: bool = False) -> Decline:
+        signature = owner.sign(_decline_digest(self.outline.domain, self.id, is_leave))
+        return self.decline_with(signature).model_copy(update={"is_leave": is_leave})
 
     def decline_with(self, signature: bytes) -> Decline:
         return Decline(study=self.id, chain_id=self.terms.chain_id, contract=self.terms.contract, signature=signature)

@@ -23,7 +23,8 @@ from veilfit.results.analysis import Analysis
 
 DISCLOSURE = (
     "The bundle holds the study's key. Whoever has it can read the pooled totals, and so fit any linear model on the "
-    "study's terms. No single owner's sums can be read from it."
+    "study's terms. The pads hide each owner's sums. The safeguards keep single rows from showing in the totals, "
+    "unless the study is exact or of format 1, or an owner waived one. They are not differential privacy."
 )
 
 

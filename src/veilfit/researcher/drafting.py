@@ -63,6 +63,7 @@ def draft(data: sources.Data, outcome: str | None = None, *, site: Site | files.
         "# Everything in a study but these comments goes to every owner.",
         f"title = {_quoted('What predicts ' + outcome[:150])}",
         'owners = ["cards/*.card"]',
+        "screen = true           # a first round of counts, which lets small sites in",
         '# missing = ["-99"]     # codes beside empty, NA, N/A, NaN, null and ?',
         "# site_effects = true   # an intercept for each site",
         "",

@@ -119,7 +119,7 @@ def _draw_up(
         "quorum": settings.quorum or 0,
         "deadline": described.deadline(_now(node)),
         "sealed_keys": [card.seal(key.prime) for card in owners if described.spec.has_rounds],
-        "declines": _declines(home, node, owners),
+        "declines": list(dict.fromkeys([*described.departures(), *_declines(home, node, owners)])),
     }
     study = Study.signed(files.validated(StudyDefinition, fields, "the study"), home.identity)
     return OpenedStudy(study=study, sealed_key=home.card.seal(key.prime))

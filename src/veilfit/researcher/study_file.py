@@ -15,8 +15,9 @@ from veilfit import files
 from veilfit.errors import StudyError, suggestion
 from veilfit.names import name_key
 from veilfit.protocol.identity import Card
-from veilfit.protocol.study import MAX_OWNERS, MIN_OWNERS, packings_of
+from veilfit.protocol.study import MAX_OWNERS, MIN_OWNERS, Decline, packings_of
 from veilfit.records import Record, Text
+from veilfit.safeguards.language import require_small_language
 from veilfit.schedule import Schedule
 from veilfit.stats.families import DEFAULT_FAMILY
 from veilfit.stats.model.formula import parse_formula
@@ -63,6 +64,8 @@ class _Settings(Record):
     site_effects: StrictBool = False
     robust: StrictBool = False
     screen: StrictBool = False
+    exact: StrictBool = False
+    departures: Patterns = ()
     table_by: Text | None = None
     max_rows: StrictInt = Spec.model_fields["max_rows"].default
     key_bits: Literal[2048, 3072] = 3072
@@ -102,6 +105,7 @@ class StudyFile:
 
     def for_chain(self) -> "StudyFile":
         """Refuses a study whose submissions would not fit in one transaction."""
+        require_small_language(self.spec)
         packings_of(Schedule(self.spec, MIN_OWNERS), 1 << self.settings.key_bits - 1)
         return self
 
@@ -109,16 +113,22 @@ class StudyFile:
         """Those that were given, or else those that the file names."""
         if given is not None:
             return [files.load(Card, card) for card in given]
+        return list(dict.fromkeys(files.load(Card, path) for path in self._paths(key)))
+
+    def departures(self) -> list[Decline]:
+        return [files.load(Decline, path) for path in self._paths("departures")]
+
+    def _paths(self, key: str) -> list[Path]:
         paths: list[Path] = []
         for pattern in getattr(self.settings, key):
             # Path.glob takes no absolute pattern.
             matches = sorted(glob.glob(pattern, root_dir=self.folder))  # noqa: PTH207
             if not matches:
-                raise StudyError(f"{key}: no card matches {pattern!r} in {self.folder.resolve()}. Correct the path.")
+                raise StudyError(f"{key}: no file matches {pattern!r} in {self.folder.resolve()}. Correct the path.")
             paths += [self.folder / match for match in matches]
         if len(paths := list(dict.fromkeys(paths))) > MAX_OWNERS:
-            raise StudyError(f"{key}: {len(paths):,} cards match, and the most is {MAX_OWNERS:,}. Split the study.")
-        return list(dict.fromkeys(files.load(Card, path) for path in paths))
+            raise StudyError(f"{key}: {len(paths):,} files match, and the most is {MAX_OWNERS:,}. Split the study.")
+        return paths
 
     def lasting(self, seconds: int) -> "StudyFile":
         """The same study with its deadline, if it has one, this long after the opening."""

@@ -15,14 +15,17 @@ from veilfit.results.cohort import Cohort, describe_cohort
 from veilfit.results.conversions import frame, json_ready
 from veilfit.results.curve import FittedCurve, fitted_curve
 from veilfit.results.fit import Fit
+from veilfit.results.safeguards import describe_safeguards
 from veilfit.results.saved import save_fits
 from veilfit.schedule import RoundState
 from veilfit.stats.inference import collinearity, comparison
 from veilfit.stats.inference.estimate import Estimate
 from veilfit.stats.inference.linear import fit_linear
+from veilfit.stats.inference.safeguarded import safeguarded
 from veilfit.stats.model.design import design_of
 from veilfit.stats.model.formula import parse_formula
 from veilfit.views.report import report_page
+from veilfit.views.safeguards import safeguard_notes
 from veilfit.views.study import study_csv, study_markdown, study_summary
 from veilfit.views.summary import Summary
 
@@ -45,7 +48,8 @@ class Analysis:
         self.ridges: dict[str, collinearity.Ridge] = {}
         self.warnings: list[str] = []
         """From a rehearsal: what each site's default policy would have refused."""
-        self.notes: list[str] = []
+        self.safeguards = describe_safeguards(self.pooled)
+        self.notes = safeguard_notes(self.safeguards)
         """Sentences on the privacy safeguards, shown under the title and again in the report's methods."""
 
     def __getitem__(self, name: str) -> Fit:
@@ -71,7 +75,7 @@ class Analysis:
             spec.check_model(model)
         except ValueError as error:
             raise StudyError(f"Cannot fit {error}") from None
-        return self._wrapped(fit_linear(self.pooled, design_of(spec, model)))
+        return self._wrapped(safeguarded(self.pooled, fit_linear(self.pooled, design_of(spec, model))))
 
     def compare(self, *models: Fit | str) -> "pd.DataFrame":
         """Of these fits, names or formulas; by default, of all the study's models."""
@@ -136,6 +140,7 @@ class Analysis:
             "owners": self.owners,
             "rounds": self.rounds,
             "site_effects": self.study.terms.spec.site_effects,
+            "safeguards": dataclasses.asdict(self.safeguards),
             "models": {name: fit.to_dict() for name, fit in self.models.items()},
             "comparison": self.comparisons(),
             "ridge": {name: dataclasses.asdict(ridge) for name, ridge in self.ridges.items()},

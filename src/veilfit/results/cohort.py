@@ -20,6 +20,7 @@ class Cohort:
     correlations: Floats
     is_within_sites: bool
     """Whether the correlations are."""
+    has_pooled_spreads: bool
 
 
 def describe_cohort(pooled: Pooled) -> Cohort:
@@ -30,9 +31,10 @@ def describe_cohort(pooled: Pooled) -> Cohort:
         missing=pooled.missing,
         units={column.name: column.unit for column in spec.columns},
         grouped_by=spec.table_by,
-        group_sizes={group: int(pooled.total(members)) for group, members in describe.groups(pooled).items()},
+        group_sizes={group: round(pooled.total(members)) for group, members in describe.groups(pooled).items()},
         descriptions=describe.describe(pooled),
         variables=variables,
         correlations=correlations,
         is_within_sites=bool(pooled.absorbed),
+        has_pooled_spreads=pooled.monomials.has_raw_squares,
     )

@@ -58,13 +58,13 @@ def fitted_curve(fit: Fit, pooled: Pooled) -> FittedCurve | None:
 
 def _typical_span(column: Column, pooled: Pooled) -> tuple[float, float] | None:
     """Two standard deviations either side of the mean, on a scale for which the study has sums."""
-    atoms = [atom for ((atom, _),) in pooled.monomials.variables if atom.column == column.name]
+    atoms = [atom for ((atom, _),) in pooled.variables if atom.column == column.name]
     if column.levels or not atoms:
         return None
     # The log scale is preferred, since it keeps both ends above zero.
     scale = next((atom for atom in atoms if atom.kind == "log"), atoms[0])
     mean = pooled.total({((scale, 1),): 1}) / pooled.rows
-    variance = pooled.total({((scale, 2),): 1}) / pooled.rows - mean**2
+    variance = pooled.variance(((scale, 1),))
     ends = float(mean) + math.sqrt(max(float(variance), 0)) * np.array([-2, 2])
     if scale.kind == "log":
         ends = np.exp(ends)

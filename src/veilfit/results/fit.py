@@ -183,6 +183,8 @@ class Fit:
             "standard_errors": "HC1" if estimate.is_robust else "classical",
             "coefficients": self.rows(),
             "aliased": self.aliased,
+            "withheld": estimate.withheld,
+            "references": estimate.references,
             "unsettled": estimate.unsettled,
             **self.statistics,
             "joint_tests": estimate.joint_tests(),

@@ -32,6 +32,8 @@ class _SavedModel(Record):
     unsettled: tuple[str, ...]
     inflation: dict[str, Number]
     means: tuple[float, ...]
+    withheld: tuple[str, ...] = ()
+    references: tuple[str, ...] = ()
 
 
 class SavedFits(Document):
@@ -82,6 +84,8 @@ def load_fits(path: files.PathLike) -> dict[str, Fit]:
             stored.is_robust,
             stored.status,
             stored.unsettled,
+            stored.withheld,
+            stored.references,
         )
         fits[stored.model.name] = Fit(saved.spec, estimate, numbers(stored.inflation), stored.means)
     return fits

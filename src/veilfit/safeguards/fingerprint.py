@@ -1,13 +1,17 @@
-"""A digest of a site's rows that ignores their order, and can be compared on any shared columns."""
+"""A digest of a site's rows that ignores their order, and can be compared on any shared columns.
 
-import hashlib
+It is keyed by the home's secret, so a study cannot be written to make two different cohorts look alike.
+"""
+
+import hmac
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilfit.names import NUMERAL, level_key
-from veilfit.stats.arrays import MOST_BLOCK_ROWS, Values
+from veilfit.stats.arrays import MOST_BLOCK_ROWS, Floats, Values, row_count
 from veilfit.stats.model.spec import Column, Spec
 
 Words = NDArray[np.uint64]
@@ -18,6 +22,31 @@ assert MOST_BLOCK_ROWS << 2 * _PAIR_BITS <= 2**53
 
 
 @dataclass(frozen=True)
+class Keying:
+    mask: int
+    text_digest: Callable[[bytes], bytes]
+
+    @classmethod
+    def of(cls, secret: bytes) -> "Keying":
+        mask = int.from_bytes(hmac.digest(secret, b"veilfit/fingerprint/number", "sha256")[:8])
+        return cls(mask, lambda text: hmac.digest(secret, b"veilfit/fingerprint/text" + text, "sha256"))
+
+    def level_words(self, column: Column) -> Words:
+        """By label and not by position, and a level `1` is the number 1, so that studies can be compared."""
+        keys = [level_key(level) for level in column.levels or ()]
+        words = [
+            np.float64(key).tobytes() if NUMERAL.fullmatch(key) else self.text_digest(key.encode())[:8] for key in keys
+        ]
+        return np.frombuffer(b"".join(words), np.uint64)
+
+    def hashed(self, column: Column, cells: Floats) -> Words:
+        # Adding zero makes -0 into 0.
+        words = self.level_words(column)[cells.astype(np.intp)] if column.levels else (cells + 0.0).view(np.uint64)
+        words ^= np.uint64(self.mask)
+        return _mixed(words)
+
+
+@dataclass(frozen=True)
 class Fingerprint:
     columns: Words
     """The sum of each column's hashed values."""
@@ -25,14 +54,11 @@ class Fingerprint:
     """The sums of their products, which change when values trade rows."""
 
     @classmethod
-    def of(cls, spec: Spec, values: Values) -> "Fingerprint":
+    def of(cls, spec: Spec, values: Values, keying: Keying) -> "Fingerprint":
         sums = np.zeros(len(spec.columns), np.uint64)
-        short = np.empty((len(spec.columns), len(next(iter(values.values())))))
+        short = np.empty((len(spec.columns), row_count(values)))
         for i, column in enumerate(spec.columns):
-            cells = values[column.name]
-            # Adding zero makes -0 into 0.
-            bits = _level_bits(column)[cells.astype(np.intp)] if column.levels else (cells + 0.0).view(np.uint64)
-            hashed = _mixed(bits)
+            hashed = keying.hashed(column, values[column.name])
             sums[i] = hashed.sum()
             short[i] = (hashed >> np.uint64(64 - _PAIR_BITS)).view(np.int64)
         return cls(sums, (short @ short.T).astype(np.uint64))
@@ -41,18 +67,15 @@ class Fingerprint:
         return Fingerprint(self.columns + other.columns, self.pairs + other.pairs)
 
 
-def _level_bits(column: Column) -> Words:
-    """By label and not by position, and a level `1` is the number 1, so that studies can be compared."""
-    keys = [level_key(level) for level in column.levels or ()]
-    words = [
-        np.float64(key).tobytes() if NUMERAL.fullmatch(key) else hashlib.sha256(key.encode()).digest()[:8]
-        for key in keys
-    ]
-    return np.frombuffer(b"".join(words), np.uint64)
+def row_hashes(spec: Spec, values: Values, secret: bytes) -> Words:
+    keying, hashes = Keying.of(secret), np.zeros(row_count(values), np.uint64)
+    for column in spec.columns:
+        hashes = _mixed(hashes) + keying.hashed(column, values[column.name])
+    return hashes
 
 
 def _mixed(bits: Words) -> Words:
-    """SplitMix64's finaliser, in place. It tells an owner's own files apart, and need not resist an attacker."""
+    """SplitMix64's finaliser, in place. Nobody but the owner ever sees what it gives."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits ^= bits >> np.uint64(shift)
         bits *= np.uint64(factor)

@@ -9,11 +9,26 @@ from pydantic import AfterValidator, Field, StrictInt
 from veilfit.errors import StudyError, suggestion
 from veilfit.names import name_key
 from veilfit.records import Record
-from veilfit.safeguards.category_counts import MIN_CELL
 from veilfit.safeguards.leverage import LOWEST_LIMIT
 
-WHOLE_RULES = ("pins", "min-rows", "terms", "leverage", "same-roster", "same-rows", "one-quorum")
-COLUMN_RULES = ("constant", "rare")
+MIN_ROWS = 10
+ROWS_PER_TERM = 3
+MIN_CELL = 3
+MIN_ROW_DIFFERENCE = 10
+
+WHOLE_RULES = (
+    "pins",
+    "min-rows",
+    "terms",
+    "leverage",
+    "same-roster",
+    "same-rows",
+    "one-quorum",
+    "site-means",
+    "repeats",
+    "exact",
+)
+COLUMN_RULES = ("constant", "rare", "identifier", "digits")
 
 
 @dataclass(frozen=True)
@@ -37,7 +52,7 @@ def _waiver_key(waiver: str) -> tuple[str, ...]:
 def _checked_waiver(waiver: str) -> str:
     rule, *columns = _waiver_key(waiver)
     if rule not in (COLUMN_RULES if columns else WHOLE_RULES):
-        forms = [*WHOLE_RULES, *(f"{each}:COLUMN" for each in COLUMN_RULES)]
+        forms = [*WHOLE_RULES, *(f"{name}:COLUMN" for name in COLUMN_RULES)]
         raise ValueError(f"{waiver!r} is not a waiver.{suggestion(waiver, forms)} They are {', '.join(forms)}")
     return waiver
 
@@ -45,11 +60,11 @@ def _checked_waiver(waiver: str) -> str:
 class Policy(Record):
     """The defaults are the loosest values. To go below one, waive its rule by name."""
 
-    min_rows: Annotated[StrictInt, Field(ge=10)] = 10
-    rows_per_term: Annotated[StrictInt, Field(ge=3)] = 3
+    min_rows: Annotated[StrictInt, Field(ge=MIN_ROWS)] = MIN_ROWS
+    rows_per_term: Annotated[StrictInt, Field(ge=ROWS_PER_TERM)] = ROWS_PER_TERM
     max_leverage: Annotated[float, Field(ge=LOWEST_LIMIT, le=0.99)] = 0.99
     min_cell: Annotated[StrictInt, Field(ge=MIN_CELL)] = MIN_CELL
-    min_row_difference: Annotated[StrictInt, Field(ge=10)] = 10
+    min_row_difference: Annotated[StrictInt, Field(ge=MIN_ROW_DIFFERENCE)] = MIN_ROW_DIFFERENCE
     pinned_owners: Annotated[StrictInt, Field(ge=2)] = 2
     waive: tuple[Annotated[str, AfterValidator(_checked_waiver)], ...] = ()
 

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilfit.safeguards import leverage
-from veilfit.safeguards.category_counts import CategoryCounts
-from veilfit.safeguards.fingerprint import Fingerprint
+from veilfit.safeguards.digits import Digits
+from veilfit.safeguards.fingerprint import Fingerprint, Keying
+from veilfit.safeguards.groups import Groups, ValueCounts
 from veilfit.stats.arrays import Floats, Values
 from veilfit.stats.model.design import evaluate
 from veilfit.stats.model.monomials import StudyMonomials
-from veilfit.stats.model.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,21 @@ class Profile:
     lowest: Floats
     highest: Floats
     totals: Floats
-    counts: CategoryCounts
+    counts: ValueCounts
+    digits: dict[str, Digits]
+    """Only a plain study asks."""
     fingerprint: Fingerprint
+    unkeyed: Fingerprint | None
+    """To compare with a ledger of format 1."""
     suspects: PlacedRows
     """The rows whose leverage could be high."""
+    groups: Groups
 
     @classmethod
-    def of(cls, monomials: StudyMonomials, rows: PlacedRows) -> "Profile":
-        spec, values = monomials.spec, rows.values
+    def of(
+        cls, groups: Groups, monomials: StudyMonomials, secret: bytes, unkeyed: Keying | None, rows: PlacedRows
+    ) -> "Profile":
+        spec, values = groups.spec, rows.values
         columns = [values[column.name] for column in spec.columns]
         with np.errstate(over="ignore", invalid="ignore"):
             suspects = leverage.suspects(evaluate(({monomial: 1} for monomial in monomials.basis), values))
@@ -73,18 +80,28 @@ class Profile:
             np.array([column.min() for column in columns]),
             np.array([column.max() for column in columns]),
             np.array([column.sum() for column in columns]),
-            CategoryCounts.of(spec, values),
-            Fingerprint.of(spec, values),
+            ValueCounts.of(groups, values),
+            {name: Digits.of(values[name]) for name in groups.numbers if spec.is_plain and not spec.exact},
+            Fingerprint.of(spec, values, Keying.of(secret)),
+            Fingerprint.of(spec, values, unkeyed) if unkeyed else None,
             rows.at(suspects),
+            groups,
         )
 
-    def merged(self, spec: Spec, other: "Profile") -> "Profile":
+    @property
+    def marked_columns(self) -> list[str]:
+        return [name for name, digits in self.digits.items() if digits.marks_rows]
+
+    def __add__(self, other: "Profile") -> "Profile":
         return Profile(
             self.rows + other.rows,
             np.minimum(self.lowest, other.lowest),
             np.maximum(self.highest, other.highest),
             self.totals + other.totals,
-            self.counts.merged(spec, other.counts),
+            self.counts.merged(self.groups, other.counts),
+            {name: digits + other.digits[name] for name, digits in self.digits.items()},
             self.fingerprint + other.fingerprint,
+            self.unkeyed + other.unkeyed if self.unkeyed and other.unkeyed else None,
             self.suspects + other.suspects,
+            self.groups,
         )

@@ -1,76 +1,93 @@
-"""A first round of counts by category."""
+"""The screen: a first round of counts, from which every party learns which groups are crowds."""
 
-import itertools
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property
-from typing import Self
+from typing import Protocol, Self, cast
 
-from veilfit.errors import StudyError, listing
-from veilfit.safeguards.category_counts import MIN_CELL, CategoryCounts, Cell, checked_groups, declared_values
+from veilfit.errors import StudyError
+from veilfit.safeguards import counters, magnitudes, verdict
+from veilfit.safeguards.counters import Count, Group
+from veilfit.safeguards.groups import Groups, ValueCounts
+from veilfit.safeguards.noise import MOST_COUNT_NOISE
+from veilfit.safeguards.policy import MIN_CELL
+from veilfit.safeguards.reuse import Reuse
+from veilfit.safeguards.verdict import Screened
 from veilfit.stats.model.design import Monomial
+from veilfit.stats.model.monomials import StudyMonomials
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.statistics.base import Results, Statistic
 from veilfit.stats.statistics.site import SiteRows
-from veilfit.stats.sums.slots import Layout, SumKey, Sums, Totals, count_slot
+from veilfit.stats.sums.ruling import SCREEN
+from veilfit.stats.sums.slots import Layout, Sums, Totals, count_slot
 
-_MAX_CELLS = 30_000
-
-
-@dataclass(frozen=True)
-class CellCount(SumKey):
-    tag = "cell"
-    cell: Cell
+MOST_CELLS = 30_000
 
 
-@dataclass(frozen=True)
-class Screened:
-    spec: Spec
-    counts: dict[Cell, int]
-
-    @property
-    def stop_reason(self) -> str | None:
-        thin = [cell for cell, count in self.counts.items() if 0 < count < MIN_CELL]
-        singles = [cell for cell in thin if len(cell.columns) == 1]
-        if not thin:
-            return None
-        return (
-            "The screen stopped the study before any sums were sent. Over all sites, fewer than "
-            f"{MIN_CELL} rows have: {listing((cell.label(self.spec) for cell in singles or thin), 20)}. "
-            "Open a new study that merges each such level with another (`merge` under [columns]) or drops the column."
-        )
+class ScreenedSite(SiteRows, Protocol):
+    counts: ValueCounts
+    reuse: Reuse
 
 
 class Screen(Statistic[Screened | None, bool]):
     id = "screen/2"
     stage = "screen"
 
+    def __init__(self, spec: Spec, owners: int) -> None:
+        super().__init__(spec, owners)
+        self.monomials, self.groups = StudyMonomials(spec), Groups(spec, ())
+
     @classmethod
     def needed_by(cls, spec: Spec, owners: int) -> list[Self]:
-        return [cls(spec, owners)] if spec.screen else []
+        return [cls(spec, owners)] if spec.has_rounds else []
+
+    def guard(self, groups: Groups) -> None:
+        """Takes the groups that the study's other statistics can single out."""
+        self.groups = groups
+
+    @property
+    def name(self) -> str:
+        return SCREEN
 
     @property
     def sentence(self) -> str:
+        counts = "Exact" if self.spec.exact else "Blurred"
         return (
-            "First, pooled counts by category. Another owner can subtract its own rows from any total, so a "
-            "level that is rare outside that owner is exposed to it."
+            f"First, the screen. {counts} counts of rows by level, by pair of levels and by size of number; how many "
+            "sites have three rows of each; and how many sites' data differ from an earlier study's."
         )
 
     @cached_property
     def layout(self) -> Layout:
-        values = declared_values(self.spec)
-        groups = checked_groups(self.spec, values)
-        if not groups:
-            raise StudyError("screen = true has nothing to count. Declare the categories' levels under [columns].")
-        if sum(math.prod(len(values[name]) for name in group) for group in groups) > _MAX_CELLS:
-            raise StudyError(f"The screen would count more than {_MAX_CELLS:,} cells. Merge levels.")
-        cells = (Cell(group, key) for group in groups for key in itertools.product(*(values[name] for name in group)))
-        return dict.fromkeys(map(CellCount, cells), count_slot(self.spec.max_rows))
+        groups = self.groups
+        if sum(math.prod(counters.code_counts(groups, columns)) for columns in groups.tables) > MOST_CELLS:
+            raise StudyError(f"The screen would count more than {MOST_CELLS:,} cells. Merge levels or drop terms.")
+        share = self.spec.max_rows // self.owners
+        limits: dict[Count, int] = {}
+
+        for columns in groups.tables:
+            for group in counters.cell_groups(groups, columns):
+                limits |= {Count("sites", group): 1, Count("few", group): MIN_CELL - 1}
+                if len(columns) == 1:
+                    limits[Count("rows", group)] = share
+        for name, level in counters.departure_groups(groups):
+            group = counters.departure_group(name, level)
+            limits |= {Count("sites", group): 1, Count("few", group): MIN_CELL - 1}
+        for name in groups.numbers:
+            limits |= {Count("sites", counters.many_values(name)): 1, Count("sites", counters.over_two_values(name)): 1}
+        for atom in magnitudes.measured_atoms(groups, self.monomials):
+            for kind in magnitudes.KINDS:
+                for group in magnitudes.magnitude_groups(groups, atom, kind):
+                    limits |= {Count("sites", group): 1, Count("rows", group): magnitudes.MOST_COUNTED_ROWS}
+        limits |= dict.fromkeys(verdict.SITE_FLAGS, 1) | dict.fromkeys(verdict.ROW_COUNTS, share)
+
+        noise = {"sites": 0, "few": MOST_COUNT_NOISE, "rows": MOST_COUNT_NOISE}
+        return {key: count_slot(self.owners * (limit + noise[key.counter])) for key, limit in limits.items()}
 
     @property
-    def singles_out(self) -> list[Monomial]:
-        return []
+    def singles_out(self) -> Sequence[Monomial]:
+        return ()
 
     def start(self, earlier: Results) -> None:
         return None
@@ -79,9 +96,28 @@ class Screen(Statistic[Screened | None, bool]):
         return None if state else True
 
     def contribute(self, request: bool, site: SiteRows) -> Sums:
-        counts = CategoryCounts.of(self.spec, site.values)
-        groups = checked_groups(self.spec, declared_values(self.spec))
-        return {CellCount(Cell(group, key)): Fraction(n) for group in groups for key, n in counts.over(group).items()}
+        site = cast(ScreenedSite, site)
+        counts = dict.fromkeys(cast(list[Count], list(self.layout)), 0) | self._own_counts(site)
+        blurred = [key for key in counts if key.counter != "sites"]
+        for key, noise in zip(blurred, site.blur("screen", len(blurred)), strict=True):
+            counts[key] += noise
+        return {key: Fraction(count) for key, count in counts.items()}
 
     def update(self, state: Screened | None, totals: Totals) -> Screened:
-        return Screened(self.spec, {key.cell: int(n) for key, n in totals.sums.items() if isinstance(key, CellCount)})
+        counts = {cast(Count, key): int(total) for key, total in totals.sums.items()}
+        return Screened(self.groups, self.monomials, self.owners, counts)
+
+    def _own_counts(self, site: ScreenedSite) -> dict[Count, int]:
+        groups, counts = self.groups, dict[Count, int]()
+        for group, size in counters.group_sizes(groups, site.counts).items():
+            counts |= self._three_counters(group, size)
+        for name in groups.numbers:
+            counts[Count("sites", counters.many_values(name))] = int((name,) not in site.counts)
+            counts[Count("sites", counters.over_two_values(name))] = int(site.counts.value_count(name) > 2)
+        for atom in magnitudes.measured_atoms(groups, self.monomials):
+            counts.update(magnitudes.magnitude_counts(groups, atom, site.values))
+        return counts | verdict.study_counts(self.monomials, len(site.weights), site.reuse)
+
+    def _three_counters(self, group: Group, size: int) -> dict[Count, int]:
+        counts = {Count("sites", group): int(size >= MIN_CELL), Count("few", group): size if size < MIN_CELL else 0}
+        return counts | ({Count("rows", group): size} if Count("rows", group) in self.layout else {})

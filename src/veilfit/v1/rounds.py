@@ -22,7 +22,9 @@ def _baseline(model: Model) -> Model:
 
 class Schedule:
     def __init__(self, spec: Spec) -> None:
-        self.spec, self.monomials = spec, StudyMonomials(spec)
+        # Format 1 blurred nothing.
+        self.spec = spec
+        self.monomials = StudyMonomials(Spec.model_validate(spec.model_dump() | {"exact": True}))
         designs = self.monomials.designs.values()
         self.declared = [design for design in designs if spec.robust or design.model.family != "gaussian"]
         baselines = dict.fromkeys(_baseline(model) for model in spec.models if model.family != "gaussian")

@@ -34,6 +34,8 @@ def _table1(cohort: "Cohort") -> Table:
         rows.append([_row_label(variable, level, cohort.units.get(variable)), *map(_cell, by_group), *differences])
 
     legend = "Mean (SD), or count (%), of the complete rows."
+    if not cohort.has_pooled_spreads:
+        legend += " The SD is within sites, and is not known for groups."
     if compared:
         legend += f" SMD is the standardised difference from {cohort.grouped_by} = {groups[1]}."
     title = f"Table 1, by {cohort.grouped_by}" if cohort.grouped_by else "Table 1"
@@ -52,6 +54,8 @@ def _row_label(variable: str, level: str | None, unit: str | None) -> str:
 
 def _cell(description: "Description") -> str:
     if description["level"] is None:
+        if math.isnan(description["sd"]):
+            return number(description["mean"], 5)
         return f"{number(description['mean'], 5)} ({number(description['sd'], 4)})"
     if math.isnan(description["mean"]):
         return "0"
@@ -60,7 +64,7 @@ def _cell(description: "Description") -> str:
 
 def _exclusions(cohort: "Cohort") -> str:
     if not cohort.excluded:
-        return "No row was excluded."
+        return "No row was excluded for missing values."
     gaps = ", ".join(f"{name} {count:,}" for name, count in cohort.missing.items() if count)
     return f"Excluded for missing values: {counted(cohort.excluded, 'row')} ({gaps})."
 

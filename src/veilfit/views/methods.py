@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from veilfit.results.analysis import Analysis
 
-LEAST_SQUARES_SENTENCE = "Linear models were fitted by least squares in exact arithmetic, with t-based intervals."
+LEAST_SQUARES_SENTENCE = "Linear models were fitted by least squares from the pooled sums, with t-based intervals."
 
 
 def methods_paragraph(analysis: "Analysis") -> str:
@@ -22,8 +22,8 @@ def _data_sentences(analysis: "Analysis") -> list[str]:
         f"Data from {sites} were analysed with veilfit {metadata.version('veilfit')}.",
         f"No row left its site: each sent padded sums under a {8 * len(terms.modulus)}-bit Paillier key, "
         "and only their total over sites was decrypted.",
-        f"The analysis used the {analysis.pooled.rows:,} rows that were complete on every variable, "
-        f"and excluded {analysis.excluded:,}.",
+        f"The analysis used {analysis.pooled.rows:,} rows that were complete on every variable, "
+        f"and excluded {analysis.excluded:,} that were not.",
     ]
 
 

@@ -17,6 +17,8 @@ _FAILURES_BY_STATUS = {
     "Merge levels or drop the terms.",
     "not converged": "No fit: the estimates of {terms} had not converged when the rounds ran out. "
     "The data may be close to separated; merge levels or drop the terms.",
+    "withheld": "No fit: the sums were withheld, since over all sites too few rows have an event, or none, for them to "
+    "be safe. Add sites, or choose a commoner outcome.",
 }
 
 
@@ -85,4 +87,8 @@ def _remarks(fit: "Fit") -> list[str]:
         )
     if fit.aliased:
         remarks.append(f"Aliased with earlier terms, and so left out: {', '.join(fit.aliased)}")
+    if fit.estimate.withheld:
+        remarks.append(f"Withheld, since too few rows or events stand behind them: {', '.join(fit.estimate.withheld)}")
+    if references := ", ".join(fit.estimate.references):
+        remarks.append(f"The reference level has no rows, so the next level takes its place: {references}")
     return remarks

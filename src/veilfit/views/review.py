@@ -14,20 +14,28 @@ if TYPE_CHECKING:
     from veilfit.safeguards.policy import Finding
 
 
-def review_text(review: "Review", what_leaves: str) -> str:
+def review_text(review: "Review") -> str:
     terms = review.study.terms
     paragraphs = [
         f"{terms.title}, asked by {terms.researcher.label}\n{_rows_line(review)}",
         plain_text(_column_table(review.columns())),
-        f"What would leave: {what_leaves} `veilfit check --sums` lists the sums.",
+        f"What would leave: {review.what_leaves} `veilfit check --sums` lists the sums.",
     ]
     for heading, items in _objections(review).items():
         if items:
             paragraphs.append("\n  ".join([f"{heading}:", *items]))
     if not review.home.exists:
         paragraphs.append(f"{review.home.path} holds no party, so pins and the ledger were not checked.")
-    paragraphs.append("Ready to submit." if review.ok else "`submit` would refuse.")
+    paragraphs.append(_verdict(review))
     return "\n\n".join(paragraphs)
+
+
+def _verdict(review: "Review") -> str:
+    if not review.ok:
+        return "`submit` would refuse."
+    if not review.schedule.spec.has_rounds:
+        return "Ready to submit."
+    return "`submit` would send the screen. Its pooled counts then decide whether this site can go on to send sums."
 
 
 def refusal_lines(findings: Iterable["Finding"]) -> list[str]:
@@ -65,4 +73,9 @@ def _objections(review: "Review") -> dict[str, list[str]]:
     if review.conflict:
         refusing.insert(0, review.conflict)
     waived = [f"{finding.waiver}: {finding.message}" for finding in review.findings if review.policy.waives(finding)]
-    return {"Problems": review.scan.problems.lines(), "Rules that refuse": refusing, "Waived": waived}
+    return {
+        "Problems": review.scan.problems.lines(),
+        "Rules that refuse": refusing,
+        "Waived": waived,
+        "Left to the screen": review.awaiting_screen,
+    }

@@ -53,6 +53,8 @@ class Family(ABC):
     """Parameters beyond the coefficients, on an unbounded scale, and the value that each starts from."""
     extra_sums: ClassVar[tuple[str, ...]] = ()
     """The names of what `site_extras` sends."""
+    count_revealing_sums: ClassVar[tuple[str, ...]] = ()
+    """Those of them that are nearly a function of a site's counts, once it has its own intercept."""
     extra_sentence: ClassVar[str] = ""
     """Describes those sums on the consent page."""
     methods_sentence: ClassVar[str] = ""

@@ -21,6 +21,7 @@ class Binomial(Family):
     counts_events = True
     is_binary = True
     extra_sums = ("brier", "concordant", "pairs")
+    count_revealing_sums = ("brier",)
     extra_sentence = "its squared errors, and how well it ranks events above non-events within a site"
     methods_sentence = "The AUC compares rows within sites."
 

@@ -27,7 +27,7 @@ def compare(pooled: Pooled, fits: Sequence[Estimate]) -> list[Comparison]:
     fits = [fit for fit in fits if fit.status == "converged"]
     rows = []
     for fit in fits:
-        nested = [each for each in fits if _is_nested(pooled, each, fit)]
+        nested = [other for other in fits if _is_nested(pooled, other, fit)]
         row = Comparison(
             model=fit.design.model.name,
             df_residual=fit.df_residual,
@@ -41,8 +41,10 @@ def compare(pooled: Pooled, fits: Sequence[Estimate]) -> list[Comparison]:
             p_value=math.nan,
         )
         if nested:
-            smaller = min(nested, key=lambda each: each.df_residual)
+            smaller = min(nested, key=lambda other: other.df_residual)
             df, drop = smaller.df_residual - fit.df_residual, _deviance(smaller) - _deviance(fit)
+            # Jitter adds its own share to any drop.
+            drop /= 1 + pooled.ruling.spread**2
             row["against"], row["df"] = smaller.design.model.name, df
             if fit.family.is_least_squares:
                 f = drop / df * fit.df_residual / _deviance(fit) if _deviance(fit) else math.nan
@@ -64,4 +66,4 @@ def _is_nested(pooled: Pooled, smaller: Estimate, larger: Estimate) -> bool:
     if smaller.df_residual <= larger.df_residual:
         return False
     others = [column for column in a.columns if column not in b.columns]
-    return not others or max(pooled.basis_of([*b.columns, *others]).kept) < len(b.columns)
+    return not others or max(pooled.basis_of([*b.columns, *others], keeps_order=True).kept) < len(b.columns)

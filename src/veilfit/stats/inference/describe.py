@@ -28,57 +28,71 @@ class Description(TypedDict):
 
 def groups(pooled: Pooled) -> dict[str | None, Combination]:
     spec = pooled.spec
-    found: dict[str | None, Combination] = {None: {ONE: 1}}
+    entries: dict[str | None, Combination] = {None: {ONE: 1}}
     if spec.table_by:
         levels = spec.column[spec.table_by].levels or ()
-        found |= {level: indicator(spec, spec.table_by, k) for k, level in enumerate(levels)}
-    return found
+        entries |= {level: indicator(spec, spec.table_by, k) for k, level in enumerate(levels)}
+    return entries
 
 
 def describe(pooled: Pooled) -> list[Description]:
-    found = []
+    descriptions = []
     for variable, level, column in _variables(pooled):
-        spreads: list[tuple[Fraction, Fraction] | None] = []
-        for group, members in groups(pooled).items():
+        first = None
+        for position, (group, members) in enumerate(groups(pooled).items()):
             rows, total = pooled.total(members), pooled.total(product(members, column))
-            squares = pooled.total(product(product(members, column), column))
-            spread = None
-            if rows > (level is None):
-                # A share's variance is p(1 − p), as the usual standardised difference has it.
-                spread = total / rows, max(squares - total**2 / rows, Fraction(0)) / (rows - (level is None))
-            spreads.append(spread)
+            mean = total / rows if rows else None
+            variance = _variance(pooled, members, column, is_level=level is not None)
             smd = math.nan
-            if len(spreads) > 2 and spread and (first := spreads[1]) and spread[1] + first[1]:
-                smd = (spread[0] - first[0]) / math.sqrt((spread[1] + first[1]) / 2)
-            found.append(
+            if position == 1 and mean is not None and variance is not None:
+                first = mean, variance
+            elif first and mean is not None and variance is not None and variance + first[1]:
+                smd = (mean - first[0]) / math.sqrt((variance + first[1]) / 2)
+            descriptions.append(
                 Description(
                     variable=variable,
                     level=level,
                     group=group,
-                    n=int(rows if level is None else total),
-                    mean=float(total / rows) if rows else math.nan,
-                    sd=math.sqrt(spread[1]) if spread and level is None else math.nan,
+                    n=round(rows if level is None else total),
+                    mean=math.nan if mean is None else float(mean),
+                    sd=math.sqrt(variance) if variance is not None and level is None else math.nan,
                     smd=smd,
                 )
             )
-    return found
+    return descriptions
+
+
+def _variance(pooled: Pooled, members: Combination, column: Combination, is_level: bool) -> Fraction | None:
+    rows, total = pooled.total(members), pooled.total(product(members, column))
+    if is_level:
+        # p(1 − p), as the usual standardised difference has it.
+        return max(total / rows * (1 - total / rows), Fraction(0)) if rows else None
+    if not pooled.monomials.has_raw_squares:
+        freedom = pooled.rows - pooled.absorbed
+        return algebra.fraction(pooled.gram([column])[0, 0]) / freedom if members == {ONE: 1} and freedom > 0 else None
+    if rows <= 1:
+        return None
+    squares = pooled.total(product(product(members, column), column))
+    return max(squares - total**2 / rows, Fraction(0)) / (rows - 1)
 
 
 def correlations(pooled: Pooled) -> tuple[list[str], Floats]:
     """With site effects these are within sites."""
-    monomials = pooled.monomials
-    gram = algebra.floats(algebra.centred(pooled.gram([{each: 1} for each in (ONE, *monomials.variables)])))[1:, 1:]
-    spreads = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), np.nan))
-    return [monomial_label(monomials.spec, each) for each in monomials.variables], gram / np.outer(spreads, spreads)
+    gram = pooled.gram([{monomial: 1} for monomial in (ONE, *pooled.variables)])
+    centred = algebra.floats(algebra.centred(gram))[1:, 1:]
+    varies = centred.diagonal() > 1000 * float(pooled.relative_error) * algebra.floats(gram).diagonal()[1:]
+    spreads = np.sqrt(np.where(varies, centred.diagonal(), np.nan))
+    labels = [monomial_label(pooled.spec, monomial) for monomial in pooled.variables]
+    return labels, centred / np.outer(spreads, spreads)
 
 
 def _variables(pooled: Pooled) -> list[tuple[str, str | None, Combination]]:
-    spec, found = pooled.spec, list[tuple[str, str | None, Combination]]()
-    for monomial in pooled.monomials.variables:
+    spec, entries = pooled.spec, list[tuple[str, str | None, Combination]]()
+    for monomial in pooled.variables:
         atom = monomial[0][0]
         if atom.kind != "level":
-            found.append((monomial_label(spec, monomial), None, {monomial: 1}))
+            entries.append((monomial_label(spec, monomial), None, {monomial: 1}))
         elif atom.level == 1 and atom.column != spec.table_by:
             levels = spec.column[atom.column].levels or ()
-            found += [(atom.column, level, indicator(spec, atom.column, k)) for k, level in enumerate(levels)]
-    return found
+            entries += [(atom.column, level, indicator(spec, atom.column, k)) for k, level in enumerate(levels)]
+    return entries

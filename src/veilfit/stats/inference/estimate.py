@@ -11,7 +11,7 @@ from veilfit.stats.arrays import Floats
 from veilfit.stats.families import Family
 from veilfit.stats.model.design import Design
 
-Status = Literal["converged", "separated", "not converged"]
+Status = Literal["converged", "separated", "not converged", "withheld"]
 
 
 class Coefficient(TypedDict):
@@ -46,6 +46,10 @@ class Estimate:
     status: Status = "converged"
     unsettled: tuple[str, ...] = ()
     """The terms that were still moving when a model without a fit stopped."""
+    withheld: tuple[str, ...] = ()
+    """Terms that too few rows or events stood behind."""
+    references: tuple[str, ...] = ()
+    """Terms whose level stands in for a reference level that has no rows."""
 
     @property
     def family(self) -> Family:

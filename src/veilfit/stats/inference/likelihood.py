@@ -63,6 +63,14 @@ def likelihood_estimate(
     return dataclasses.replace(empty, values=values, root=maximum.root, statistics=statistics | dict(maximum.extras))
 
 
+def with_wald_test(fit: Estimate) -> Estimate:
+    """Of the slopes, where there is no baseline to take a likelihood ratio against."""
+    test = fit.wald("model", fit.slopes)
+    unknown = dict.fromkeys(("null_deviance", "lr_statistic", "lr_p_value"), math.nan)
+    wald = {"df_model": test["df"], "wald_statistic": test["statistic"], "wald_p_value": test["p_value"]}
+    return dataclasses.replace(fit, statistics=fit.statistics | unknown | wald)
+
+
 def with_sandwich(fit: Estimate, bread: Floats, meat: Floats) -> Estimate:
     """HC1: the covariance bread·meat·breadᵀ, times n over the residual degrees of freedom."""
     sizes, directions = np.linalg.eigh(meat)

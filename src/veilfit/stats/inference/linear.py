@@ -34,7 +34,7 @@ def spans_constant(pooled: Pooled, design: Design) -> bool:
     """Whether the model can fit a constant: by an intercept, site effects, or a full set of levels."""
     if pooled.absorbed or design.model.intercept:
         return True
-    return len(design.columns) not in pooled.basis_of([*design.columns, {ONE: 1}]).kept
+    return len(design.columns) not in pooled.basis_of([*design.columns, {ONE: 1}], keeps_order=True).kept
 
 
 def fit_linear(pooled: Pooled, design: Design) -> Estimate:
@@ -50,7 +50,8 @@ def fit_linear(pooled: Pooled, design: Design) -> Estimate:
     if pooled.absorbed:
         within = statistics["r_squared"]
         # The raw product of an outcome and an offset is not among the sums.
-        total = 0 if design.offset else pooled.total(product(design.outcome, design.outcome)) - mean_squares
+        is_known = pooled.monomials.has_raw_squares and not design.offset
+        total = pooled.total(product(design.outcome, design.outcome)) - mean_squares if is_known else 0
         statistics = _explained(residual, df_residual, Fraction(total), rows - 1) | {"r_squared_within": within}
     sigma = math.sqrt(_ratio(residual, df_residual)) if df_residual > 0 else math.nan
     f = _ratio((baseline - residual) * df_residual, residual * df_model) if df_model else math.nan

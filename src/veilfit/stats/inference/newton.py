@@ -33,7 +33,7 @@ class Tolerance:
     gain: Fraction
     """The fall in deviance that it promises, which is its squared length in standard errors."""
     movement: Fraction
-    perfect_deviance: Fraction = Fraction(0)
+    perfect_deviance: Fraction | None = None
     """A deviance below this proves that every row lies on its own side of the boundary."""
 
 
@@ -117,7 +117,8 @@ class NewtonFit:
         return replace(self, trial=Trial(accepted.point + length * accepted.step, accepted.root), step_length=length)
 
     def _verdict(self, accepted: Accepted, local_root: Floats) -> Status | None:
-        if accepted.evaluation.deviance < self.tolerance.perfect_deviance:
+        perfect = self.tolerance.perfect_deviance
+        if perfect and accepted.evaluation.deviance < perfect:
             return "separated"
         information = algebra.nearest_floats(accepted.evaluation.information)
         change = abs(information - np.eye(len(information))).max(initial=0)

@@ -106,6 +106,7 @@ class Spec(Record):
     site_effects: StrictBool = False
     robust: StrictBool = False
     screen: StrictBool = False
+    exact: StrictBool = False
     table_by: Text | None = None
     max_rows: Annotated[StrictInt, Field(ge=1000, le=10**15)] = 10**9
 
@@ -116,6 +117,20 @@ class Spec(Record):
     @property
     def has_rounds(self) -> bool:
         return self.screen or self.robust or any(not model.distribution.is_least_squares for model in self.models)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """One round of columns, categories, squares and two-way products, whose exact sums are safe."""
+        terms = [term for model in self.models for term in (*model.terms, *zip(model.factors))]
+        is_simple = all(sum(factor.power for factor in term) <= 2 for term in terms)
+        has_transform = any(factor.transform for term in terms for factor in term)
+        return is_simple and not (has_transform or self.has_rounds or self.site_effects)
+
+    @cached_property
+    def may_be_jittered(self) -> bool:
+        """In a plain study a site jitters only for long values, which declared decimals rule out."""
+        has_undeclared = any(not column.levels and column.decimals is None for column in self.columns)
+        return not self.exact and (not self.is_plain or has_undeclared)
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:

@@ -11,9 +11,10 @@ from flint import fmpq_mat
 
 from veilfit.stats.arrays import Floats
 from veilfit.stats.inference.estimate import Estimate
-from veilfit.stats.inference.likelihood import Maximum, likelihood_estimate, no_estimate, with_sandwich
+from veilfit.stats.inference.likelihood import Maximum, likelihood_estimate, no_estimate, with_sandwich, with_wald_test
 from veilfit.stats.inference.linear import fit_linear
 from veilfit.stats.inference.newton import Evaluation, NewtonFit, Tolerance, Trial
+from veilfit.stats.inference.safeguarded import is_withheld
 from veilfit.stats.inference.whitened import WhitenedModel
 from veilfit.stats.model.design import Design, Monomial, design_of, times
 from veilfit.stats.model.spec import Model, Spec
@@ -23,16 +24,18 @@ from veilfit.stats.statistics.site import SiteRows, WeightedRows
 from veilfit.stats.statistics.site_likelihood import FittedRows, SiteLikelihood
 from veilfit.stats.sums import algebra
 from veilfit.stats.sums.pooled import impossible_totals
+from veilfit.stats.sums.ruling import Ruling, hides_site_counts
 from veilfit.stats.sums.slots import Layout, Named, Slot, SumKey, Sums, Totals, count_slot
 
 MAX_STEPS = 23
 
 # Standard errors come from the weights before the last step, so that step must barely move them.
-_TOLERANCE = Tolerance(gain=Fraction(1, 10**12), movement=Fraction(1, 10**12))
+_EXACT_TOLERANCE = Tolerance(gain=Fraction(1, 10**12), movement=Fraction(1, 10**12))
+_JITTERED_TOLERANCE = Tolerance(gain=Fraction(1, 400), movement=Fraction(1, 20))
 _BASELINE_TOLERANCE = Tolerance(gain=Fraction(1, 10**8), movement=Fraction(1, 100))
-# Below 2·log 2, no row of a binary outcome is on the wrong side.
-_PERFECT_DEVIANCE = Fraction(138, 100)
-_DECIMALS = 14
+# Below 2·log 2 times the least weight, no row of a binary outcome is on the wrong side.
+_PERFECT_DEVIANCE, _PERFECT_HEAVILY_JITTERED = Fraction(125, 100), Fraction(1, 100)
+_EXACT_DIGITS, _JITTERED_DIGITS = 13, 6
 _SCORE_EXTRA_DECIMALS = 3
 _FLOAT_ERROR = Fraction(1, 10**13)
 _LARGEST_PRODUCT, _LARGEST_SCORE, _LARGEST_SCALAR = 10**9, 10**18, 10**30
@@ -65,6 +68,7 @@ class Step:
     """The point whose information the axes whiten; at first, the one weight that every row is taken to have."""
     pooled_rows: int
     is_sandwich: bool = False
+    dispersion: float = 1
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,9 @@ class ModelFit(Statistic[FitState, Step]):
     def needed_by(cls, spec: Spec, owners: int) -> list[Self]:
         iterated = [model for model in spec.models if not model.distribution.is_least_squares]
         baselines = [cls(spec, owners, model, is_baseline=True) for model in dict.fromkeys(map(_baseline, iterated))]
+        if hides_site_counts(spec, owners):
+            # With an intercept for each site, a baseline's deviance is a function of the sites' counts alone.
+            baselines = []
         return baselines + [cls(spec, owners, model) for model in (spec.models if spec.robust else iterated)]
 
     @cached_property
@@ -122,7 +129,10 @@ class ModelFit(Statistic[FitState, Step]):
 
     @cached_property
     def layout(self) -> Layout:
-        def slot(largest: int, decimals: int = _DECIMALS) -> Slot:
+        # The owners' roundings add up.
+        usual = (_EXACT_DIGITS if self.spec.exact else _JITTERED_DIGITS) + len(str(self.owners))
+
+        def slot(largest: int, decimals: int = usual) -> Slot:
             return Slot((self.model.outcome.column,), decimals, largest * 10**decimals)
 
         size = len(self.design.columns) + len(self.family.extra_parameters)
@@ -130,7 +140,7 @@ class ModelFit(Statistic[FitState, Step]):
         layout: Layout = {AxisProduct(i, j): slot(_LARGEST_PRODUCT) for i, j in pairs}
         layout[OVERFLOWS] = count_slot(self.owners)
         if not self.family.is_least_squares:
-            layout |= {Score(j): slot(_LARGEST_SCORE, _DECIMALS + _SCORE_EXTRA_DECIMALS) for j in range(size)}
+            layout |= {Score(j): slot(_LARGEST_SCORE, usual + _SCORE_EXTRA_DECIMALS) for j in range(size)}
             layout |= dict.fromkeys([LOG_LIKELIHOOD, DEVIANCE, *map(Named, self._extra_sums)], slot(_LARGEST_SCALAR))
         return layout
 
@@ -141,15 +151,14 @@ class ModelFit(Statistic[FitState, Step]):
 
     def start(self, earlier: Results) -> FitState:
         model = WhitenedModel(earlier[Moments.id], self.design)
+        if is_withheld(model.pooled, self.design):
+            return FitState(model, None, None)
         if self.family.is_least_squares:
             point, variance = model.least_squares()
             return _asking_for_meat(FitState(model, None, None), Trial(point, np.eye(len(point))), variance)
-        tolerance = _BASELINE_TOLERANCE if self.is_baseline else _TOLERANCE
-        if self.family.is_binary and not self.design.offset:
-            tolerance = replace(tolerance, perfect_deviance=_PERFECT_DEVIANCE)
         trial, typical_information = model.start()
         step = Step(model.whitening, trial, typical_information, model.pooled.rows)
-        return FitState(model, NewtonFit(tolerance, trial), step)
+        return FitState(model, NewtonFit(self._tolerance(model.pooled.ruling), trial), step)
 
     def request(self, state: FitState) -> Step | None:
         return state.step
@@ -161,7 +170,7 @@ class ModelFit(Statistic[FitState, Step]):
     def contribute(self, request: Step, site: SiteRows) -> Sums:
         likelihood = SiteLikelihood(self.design, request.whitening, site, self.spec.site_effects)
         with np.errstate(over="ignore", invalid="ignore"):
-            if (fitted := likelihood.at(request.trial.point)) is None:
+            if not len(site.weights) or (fitted := likelihood.at(request.trial.point)) is None:
                 return {}
             sums, weighted = (self._score_products if request.is_sandwich else self._derivatives)(
                 request, likelihood, fitted
@@ -185,7 +194,8 @@ class ModelFit(Statistic[FitState, Step]):
         if newton.status == "converged" and best:
             state = replace(state, extras={name: float(totals[Named(name)]) for name in self._extra_sums})
             if self.is_robust:
-                dispersion = max(best.evaluation.deviance / step.pooled_rows, Fraction(1))
+                mean_deviance = best.evaluation.deviance / step.pooled_rows
+                dispersion = Fraction(1) if self.family.is_binary else max(mean_deviance, Fraction(1))
                 return _asking_for_meat(state, Trial(best.point + best.step, best.root), dispersion)
         elif newton.status is None and state.steps_taken + self.is_robust < self.most_rounds:
             return replace(state, step=replace(step, trial=newton.trial, earlier=best.point if best else step.earlier))
@@ -194,6 +204,8 @@ class ModelFit(Statistic[FitState, Step]):
     def result(self, state: FitState, others: Results) -> Estimate:
         model, newton = state.model, state.newton
         pooled, best = model.pooled, newton and newton.accepted
+        if is_withheld(pooled, self.design):
+            return no_estimate(pooled, self.design, model.kept, "withheld")
         if newton is None:
             estimate = fit_linear(pooled, self.design)
         elif newton.status == "converged" and best:
@@ -210,9 +222,9 @@ class ModelFit(Statistic[FitState, Step]):
             estimate = likelihood_estimate(pooled, self.design, model.kept, maximum, baseline)
         else:
             return no_estimate(pooled, self.design, model.kept, newton.status or "not converged", self.unsettled(state))
-        if state.bread is None or state.meat is None:
-            return estimate
-        return with_sandwich(estimate, state.bread, state.meat)
+        if state.bread is not None and state.meat is not None:
+            estimate = with_sandwich(estimate, state.bread, state.meat)
+        return with_wald_test(estimate) if newton and hides_site_counts(self.spec, self.owners) else estimate
 
     def unsettled(self, state: FitState) -> tuple[str, ...]:
         """The terms that the last step still moved."""
@@ -223,17 +235,34 @@ class ModelFit(Statistic[FitState, Step]):
     def _extra_sums(self) -> tuple[str, ...]:
         return () if self.is_baseline else self.family.extra_sums
 
+    def _tolerance(self, ruling: Ruling) -> Tolerance:
+        tolerance = _JITTERED_TOLERANCE
+        if self.spec.exact:
+            tolerance = _BASELINE_TOLERANCE if self.is_baseline else _EXACT_TOLERANCE
+        if not self.family.is_binary or self.design.offset or hides_site_counts(self.spec, self.owners):
+            return tolerance
+        return replace(
+            tolerance, perfect_deviance=_PERFECT_HEAVILY_JITTERED if ruling.is_further else _PERFECT_DEVIANCE
+        )
+
     def _derivatives(
         self, step: Step, site: SiteLikelihood, fitted: FittedRows
     ) -> tuple[dict[SumKey, float], WeightedRows]:
         axes, fit = step.trial.axes, fitted.fit
         columns = site.along(axes, fitted)
-        sums = _axis_products(site.information(axes, columns, fit, fitted.information))
+        sums = _axis_products(
+            site.information(axes, columns, fit, site.weights * site.rows.coarse_information(fit.log_information))
+        )
         sums |= {Score(j): score for j, score in enumerate((site.scores(axes, columns, fit) @ site.weights).tolist())}
-        sums[LOG_LIKELIHOOD] = float(fit.log_likelihoods @ site.weights)
-        sums[DEVIANCE] = float(fit.deviances @ site.weights)
+        # Models of one outcome share the offset, so that it cancels between them.
+        outcome = f"{self.model.family} {self.model.outcome.label}"
+        offset = site.rows.count_function_offset(f"deviance of {outcome}")
+        sums[LOG_LIKELIHOOD] = float(fit.log_likelihoods @ site.weights) - offset / 2
+        sums[DEVIANCE] = float(fit.deviances @ site.weights) + offset
         if self._extra_sums:
-            extras = self.family.site_extras(site.outcomes, fitted.eta, site.weights, hides_counts=False)
+            extras = self.family.site_extras(site.outcomes, fitted.eta, site.weights, hides_counts=not self.spec.exact)
+            for name in self.family.count_revealing_sums:
+                extras[name] += site.rows.count_function_offset(f"{name} of {outcome}")
             sums |= {Named(name): value for name, value in extras.items()}
 
         if isinstance(step.earlier, float):
@@ -246,7 +275,11 @@ class ModelFit(Statistic[FitState, Step]):
     def _score_products(
         self, step: Step, site: SiteLikelihood, fitted: FittedRows
     ) -> tuple[dict[SumKey, float], WeightedRows]:
-        scores = site.scores(step.trial.axes, site.along(step.trial.axes, fitted), fitted.fit)
+        columns = site.along(step.trial.axes, fitted)
+        scores, rare = site.scores(step.trial.axes, columns, fitted.fit), site.rows.rare_pairs
+        # Such a row's own residual would show its outcome, so it brings the residual that is expected of it.
+        expected = step.dispersion * site.rows.coarse_information(fitted.fit.log_information)[rare]
+        scores[:, rare] = columns[:, rare] * np.sqrt(expected)
         weighted = WeightedRows(self.model.name, scores, site.weights, site.weights, [], step.pooled_rows)
         return _axis_products((scores * site.weights) @ scores.T), weighted
 
@@ -267,7 +300,9 @@ def _baseline_name(model: Model) -> str:
 def _asking_for_meat(state: FitState, fitted: Trial, dispersion: Fraction) -> FitState:
     """The axes are scaled so that the meat is near the identity, and the bread takes that out again."""
     model, scale = state.model, float(algebra.near_inverse_root(dispersion))
-    step = Step(model.whitening, Trial(fitted.point, fitted.axes * scale), 1.0, model.pooled.rows, is_sandwich=True)
+    step = Step(
+        model.whitening, Trial(fitted.point, fitted.axes * scale), 1.0, model.pooled.rows, True, float(dispersion)
+    )
     return replace(state, step=step, bread=model.unwhitened_root(fitted.axes) / scale)
 
 

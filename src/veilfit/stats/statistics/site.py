@@ -6,7 +6,7 @@ from typing import Protocol
 
 from flint import fmpq_mat
 
-from veilfit.stats.arrays import Floats, Values
+from veilfit.stats.arrays import Floats, Mask, Values
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,10 @@ class SiteMoments:
     """Of the study's computed columns."""
     excluded: int
     missing: Mapping[str, int]
+    left_out: int = 0
+    is_jittered: bool = False
+    centre_noise: fmpq_mat | None = None
+    """For each column, what to add to its total before centring."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,19 @@ class SiteRows(Protocol):
     @property
     def weights(self) -> Floats:
         """Every sum over rows must carry these."""
+
+    @property
+    def rare_pairs(self) -> Mask:
+        """The rows that are in a rare pair of levels, whose sum would show their own weight or residual."""
+
+    def coarse_information(self, log_information: Floats) -> Floats:
+        """Each row's information, rounded for those rows."""
+
+    def blur(self, label: str, count: int) -> list[int]:
+        """Noise for this many counts. The label must be used for nothing else in the study."""
+
+    def count_function_offset(self, label: str) -> float:
+        """Noise for a sum that is nearly a function of the site's counts. It is the same in every round."""
 
     def moments(self) -> SiteMoments: ...
 

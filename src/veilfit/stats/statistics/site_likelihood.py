@@ -21,6 +21,7 @@ class FittedRows:
 class SiteLikelihood:
     def __init__(self, design: Design, whitening: Floats, site: SiteRows, site_effects: bool) -> None:
         self.family, self.weights, self.site_effects = design.model.distribution, site.weights, site_effects
+        self.rows = site
         self.outcomes, self.offsets = evaluate([design.outcome, design.offset], site.values)
         self.columns = _combined(whitening, evaluate(design.columns, site.values))
 

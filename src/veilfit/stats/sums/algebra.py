@@ -132,12 +132,12 @@ def orthonormalise(
     return Basis(kept, arb_mat(len(kept), size, columns).transpose(), precision)
 
 
-def is_positive_semidefinite(gram: fmpq_mat, entry_error: Fraction) -> bool:
-    """Whether some matrix within `entry_error` of this one, entry by entry, could be a Gram matrix."""
+def is_positive_semidefinite(gram: fmpq_mat, entry_error: Fraction, relative_error: Fraction = Fraction(0)) -> bool:
+    """Whether some matrix within these errors of this one, entry by entry, could be a Gram matrix."""
     size = gram.nrows()
     padded = fmpq_mat(gram)
     for k in range(size):
-        padded[k, k] += rational(2 * size * entry_error)
+        padded[k, k] += 2 * size * (rational(entry_error) + rational(relative_error) * gram[k, k])
     for precision in _PRECISIONS:
         with ctx.workprec(precision):
             swept = arb_mat(padded)

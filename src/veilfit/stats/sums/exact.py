@@ -15,10 +15,9 @@ from flint import fmpq, fmpq_mat, fmpz_mat
 
 from veilfit.stats.arrays import Floats, Mask, Values
 from veilfit.stats.model.design import Atom, Monomial, atom_values
-from veilfit.stats.sums import algebra
 
-_DIGITS = 6
-_BASE = 10.0**_DIGITS
+DIGITS = 6
+BASE = 10.0**DIGITS
 # Limbs are at most about BASE / 2 in size, so float64 is exact up to 36,000 rows. Fewer stay in the cache.
 _PART_ROWS = 4096
 _MOST_ROWS = 2**25
@@ -39,7 +38,7 @@ class Decimals:
         for i, left in enumerate(self.limbs):
             for j, right in enumerate(other.limbs):
                 limbs[i + j] += left * right
-        return _carried(limbs, self.exponent + other.exponent)
+        return carried(limbs, self.exponent + other.exponent)
 
 
 def to_decimals(values: Floats) -> Decimals:
@@ -57,7 +56,7 @@ def to_decimals(values: Floats) -> Decimals:
         np.rint(whole, out=whole)
         misfits = values[whole / scale != values]
         if not len(misfits):
-            return _carried([whole], -places)
+            return carried([whole], -places)
     return _shortest_decimals(values)
 
 
@@ -71,24 +70,31 @@ def has_more_decimals(values: Floats, places: int) -> Mask:
     return more
 
 
-def gram(columns: Sequence[Decimals]) -> fmpq_mat:
+def gram(columns: Sequence[Decimals], weights: Decimals | None = None) -> fmpq_mat:
     """The sum over rows of every product of two columns."""
-    limbs = [limb for column in columns for limb in column.limbs]
-    products, rows = np.zeros((len(limbs), len(limbs)), np.int64), len(limbs[0])
+    weighted = [weights * column for column in columns] if weights else columns
+    left, right = ([limb for column in side for limb in column.limbs] for side in (weighted, columns))
+    products, rows = np.zeros((len(left), len(right)), np.int64), len(left[0])
     if rows > _MOST_ROWS:
         raise ValueError("too many rows for int64; sum them in blocks")
     for start in range(0, rows, _PART_ROWS):
-        part = np.array([limb[start : start + _PART_ROWS] for limb in limbs])
-        products += (part @ part.T).astype(np.int64)
+        part = np.array([limb[start : start + _PART_ROWS] for limb in right])
+        # NumPy halves the work for a matrix times its own transpose.
+        weighted_part = np.array([limb[start : start + _PART_ROWS] for limb in left]) if weights else part
+        products += (weighted_part @ part.T).astype(np.int64)
+    return _place_values(weighted).transpose() * fmpz_mat(products.tolist()) * _place_values(columns)
 
-    weights = fmpq_mat(len(limbs), len(columns))
+
+def _place_values(columns: Sequence[Decimals]) -> fmpq_mat:
+    """What each limb counts for in its column."""
     places = [(j, k) for j, column in enumerate(columns) for k in range(len(column.limbs))]
+    values = fmpq_mat(len(places), len(columns))
     for limb, (j, k) in enumerate(places):
-        weights[limb, j] = fmpq(10) ** (columns[j].exponent + _DIGITS * k)
-    return weights.transpose() * fmpz_mat(products.tolist()) * weights
+        values[limb, j] = fmpq(10) ** (columns[j].exponent + DIGITS * k)
+    return values
 
 
-def monomial_gram(monomials: Sequence[Monomial], values: Values) -> fmpq_mat:
+def monomial_gram(monomials: Sequence[Monomial], values: Values, weights: Decimals | None = None) -> fmpq_mat:
     powers: dict[Atom, list[Decimals]] = {}
 
     # Not recursive: a closure that refers to itself would hold the block until the collector runs.
@@ -102,23 +108,18 @@ def monomial_gram(monomials: Sequence[Monomial], values: Values) -> fmpq_mat:
 
     ones = Decimals([np.ones(len(next(iter(values.values()))))])
     parts = [[raised(*factor) for factor in monomial] or [ones] for monomial in monomials]
-    return gram([functools.reduce(Decimals.__mul__, each) for each in parts])
+    return gram([functools.reduce(Decimals.__mul__, factors) for factors in parts], weights)
 
 
-def to_matrix(rows: Floats) -> fmpq_mat:
-    """A few rows as the decimals that the sums took them for."""
-    return algebra.matrix([[Fraction(repr(value)) for value in row] for row in rows.tolist()])
-
-
-def _carried(limbs: list[Floats], exponent: int) -> Decimals:
+def carried(limbs: list[Floats], exponent: int) -> Decimals:
     """Brings whole-valued limbs within ±BASE / 2, in place, and drops empty ones at either end."""
     position = 0
     while position < len(limbs):
         limb = limbs[position]
-        if max(limb.max(initial=0), -limb.min(initial=0)) > _BASE / 2 + 1:
-            carry = limb * (1 / _BASE)
+        if max(limb.max(initial=0), -limb.min(initial=0)) > BASE / 2 + 1:
+            carry = limb * (1 / BASE)
             np.rint(carry, out=carry)
-            limb -= carry * _BASE
+            limb -= carry * BASE
             if position + 1 < len(limbs):
                 limbs[position + 1] += carry
             else:
@@ -128,7 +129,7 @@ def _carried(limbs: list[Floats], exponent: int) -> Decimals:
         limbs.pop()
     while len(limbs) > 1 and not limbs[0].any():
         limbs.pop(0)
-        exponent += _DIGITS
+        exponent += DIGITS
     return Decimals(limbs, exponent)
 
 
@@ -163,8 +164,8 @@ def _shortest_decimals(values: Floats) -> Decimals:
     low = ((a * c - high) + a * d + b * c) + b * d + size * remainders[places - _LOWEST_POWER]
 
     whole = high.astype(np.int64)
-    millions = whole // 10**_DIGITS
-    tail = (whole - millions * 10**_DIGITS).astype(np.float64)
+    millions = whole // 10**DIGITS
+    tail = (whole - millions * 10**DIGITS).astype(np.float64)
     hundreds = np.floor(tail / 100) * 100
     target = tail - hundreds + low
     half_ulp = np.ldexp(scale, binary - 54)
@@ -172,15 +173,15 @@ def _shortest_decimals(values: Floats) -> Decimals:
     for step in (10, 100):
         shorter = np.rint(target / step) * step
         last_digits = np.where(np.abs(shorter - target) <= half_ulp, shorter, last_digits)
-    top = millions // 10**_DIGITS
-    parts = (hundreds + last_digits, millions - top * 10**_DIGITS, top)
+    top = millions // 10**DIGITS
+    parts = (hundreds + last_digits, millions - top * 10**DIGITS, top)
 
     finest = int(places.max())
     shift = finest - places
-    first = shift // _DIGITS
-    factor = powers[shift - first * _DIGITS - _LOWEST_POWER] * np.sign(values) * present
+    first = shift // DIGITS
+    factor = powers[shift - first * DIGITS - _LOWEST_POWER] * np.sign(values) * present
     limbs = np.zeros((int(first.max()) + len(parts), len(values)))
     cells = first * len(values) + np.arange(len(values))
     for k, part in enumerate(parts):
         limbs[k:].reshape(-1)[cells] = part * factor
-    return _carried(list(limbs), -finest)
+    return carried(list(limbs), -finest)

@@ -1,5 +1,6 @@
 """How finely and how widely each sum is carried, and the rounding of a site's sums to that."""
 
+import decimal
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import ClassVar
 from veilfit.errors import DataError, listing
 from veilfit.stats.model.design import Atom, Monomial
 from veilfit.stats.model.spec import Spec
+from veilfit.stats.sums.ruling import JITTERED_DIGITS
 
 FINEST_DECIMALS = 60
 UNDECLARED_BOUND = 10**40
@@ -80,7 +82,7 @@ def wide_slot(*columns: str) -> Slot:
 def monomial_slot(spec: Spec, monomial: Monomial, is_square: bool = False, is_centred: bool = False) -> Slot:
     """As narrow as the declared ranges and decimals allow."""
     bound: Fraction | None = Fraction(spec.max_rows)
-    decimals = FINEST_DECIMALS if is_centred else 0
+    decimals = FINEST_DECIMALS if is_centred else JITTERED_DIGITS if spec.may_be_jittered else 0
     for atom, power in monomial:
         size, places = _extent(spec, atom)
         bound = None if bound is None or size is None else bound * size**power
@@ -101,6 +103,11 @@ def _extent(spec: Spec, atom: Atom) -> tuple[Fraction | None, int]:
     return size, FINEST_DECIMALS if column.decimals is None else column.decimals
 
 
+def significant(value: Fraction, digits: int) -> Fraction:
+    context = decimal.Context(prec=digits)
+    return Fraction(context.divide(decimal.Decimal(value.numerator), decimal.Decimal(value.denominator)))
+
+
 def to_units(layout: Layout, sums: Sums, owners: int) -> list[int]:
     """Rounds each sum once. Refuses what could overflow when pooled, or would lose accuracy."""
     units, too_large, too_small = [], [], []
@@ -111,9 +118,9 @@ def to_units(layout: Layout, sums: Sums, owners: int) -> list[int]:
             too_large.append((slot, abs(exact) * owners / slot.limit))
         elif slot.is_square and exact.denominator > 1 and sums[key] < _SMALLEST_ROUNDED_SQUARE:
             too_small.append((slot, _SMALLEST_ROUNDED_SQUARE / sums[key]))
-    if counts := [slot for slot, _ in too_large if not slot.columns and not slot.decimals]:
+    if counts := [slot for slot, _ in too_large if not slot.columns]:
         raise DataError(
-            f"This site has more than its share of {counts[0].limit // owners:,} rows. "
+            f"This site has more than its share of {counts[0].limit // 10 ** counts[0].decimals // owners:,} rows. "
             "Ask the researcher for a study with a larger max_rows."
         )
     faults = [

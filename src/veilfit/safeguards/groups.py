@@ -1,0 +1,136 @@
+"""The groups of rows that a study's totals could single out, and a site's counts of them."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from veilfit.errors import StudyError
+from veilfit.safeguards.language import functions_of
+from veilfit.stats.arrays import MOST_BLOCK_ROWS, Floats, Values
+from veilfit.stats.model.design import Monomial
+from veilfit.stats.model.spec import Spec
+
+Columns = tuple[str, ...]
+"""In alphabetical order."""
+Cell = tuple[float, ...]
+"""A value of each. For a category, its level's position."""
+
+FEW_VALUES = 5
+MOST_VALUES = 7
+_MOST_CROSSINGS = 5000
+
+
+def columns_of(monomial: Monomial) -> Columns:
+    return tuple(sorted({atom.column for atom, _ in monomial}))
+
+
+class Groups:
+    """What follows from the study alone."""
+
+    def __init__(self, spec: Spec, products: Iterable[Monomial]) -> None:
+        self.spec = spec
+        self.outcomes = {model.outcome.column for model in spec.models}
+        counted = [model for model in spec.models if model.distribution.counts_events]
+        self.event_counts = {model.outcome.column for model in counted if not model.distribution.is_binary}
+        """Outcomes whose rows are told apart only as having events or none."""
+
+        self.numbers = [column.name for column in spec.columns if not column.levels]
+        functions = {name: len(functions_of(spec, name)) for name in self.numbers}
+        self.few = {name: min(max(FEW_VALUES, count + 1), MOST_VALUES) for name, count in functions.items()}
+        """With no more values than this, a number's terms can tell each of its values apart."""
+        interacting = {factor.column for model in spec.models for term in model.terms if term[1:] for factor in term}
+        self.by_value = {name for name, count in functions.items() if count > 1 or name in interacting}
+        """The numbers that have such terms."""
+
+        crossings: set[Columns] = set()
+        for columns in {columns_of(product) for product in products}:
+            crossings.update(*(itertools.combinations(columns, size) for size in range(2, len(columns))))
+            if len(crossings) > _MOST_CROSSINGS:
+                raise StudyError(f"The interactions cross over {_MOST_CROSSINGS:,} sets of columns. Drop some.")
+        self.crossings = sorted(crossings)
+        """Each lies behind a sum that also carries another column."""
+        self.pairs: list[Columns] = list(itertools.combinations(sorted(spec.column.keys() - self.outcomes), 2))
+        self.tables: list[Columns] = list(
+            dict.fromkeys([*((name,) for name in spec.column), *self.pairs, *self.crossings])
+        )
+
+    def grouping_values(self, values: Values) -> Values:
+        return {name: np.minimum(column, 1) if name in self.event_counts else column for name, column in values.items()}
+
+    def label(self, columns: Columns, cell: Cell) -> str:
+        parts = []
+        for name, value in zip(columns, cell, strict=True):
+            levels = self.spec.column[name].levels
+            if name in self.event_counts:
+                parts.append(f"{name} {'>' if value else '='} 0")
+            else:
+                parts.append(f"{name} = {levels[int(value)] if levels else format(value, '.15g')}")
+        return " and ".join(parts)
+
+
+@dataclass(frozen=True)
+class ValueCounts:
+    """A site's rows by value, for the categories and for the numbers that have few values there."""
+
+    tables: dict[Columns, Counter[Cell]]
+
+    @classmethod
+    def of(cls, groups: Groups, values: Values) -> "ValueCounts":
+        values = groups.grouping_values(values)
+        candidates = {name: _distinct(column, groups.few.get(name)) for name, column in values.items()}
+        distinct = {name: each_value for name, each_value in candidates.items() if each_value is not None}
+        codes = {name: np.searchsorted(each_value, values[name]) for name, each_value in distinct.items()}
+        together = _pair_counts({name: values[name] for name in distinct}, distinct)
+        starts = dict(zip(distinct, itertools.accumulate(map(len, distinct.values()), initial=0), strict=False))
+
+        tables = {}
+        for columns in (columns for columns in groups.tables if distinct.keys() >= set(columns)):
+            sizes = [len(distinct[name]) for name in columns]
+            if len(columns) == 2:
+                first, second = (starts[name] for name in columns)
+                counts = together[first : first + sizes[0], second : second + sizes[1]].ravel()
+            else:
+                counts = np.bincount(np.ravel_multi_index([codes[name] for name in columns], sizes))
+            cells = itertools.product(*(distinct[name].tolist() for name in columns))
+            tables[columns] = Counter({cell: n for cell, n in zip(cells, counts.tolist(), strict=False) if n})
+        return cls(tables)
+
+    def merged(self, groups: Groups, other: "ValueCounts") -> "ValueCounts":
+        tables = {columns: self.tables[columns] + other.tables[columns] for columns in self.tables if columns in other}
+        many = {name for name, few in groups.few.items() if len(tables.get((name,), ())) > few}
+        return ValueCounts({columns: table for columns, table in tables.items() if many.isdisjoint(columns)})
+
+    def __contains__(self, columns: Columns) -> bool:
+        return columns in self.tables
+
+    def by_value(self, name: str) -> dict[float, int]:
+        """Empty for a number with many values."""
+        return {value: count for (value,), count in self.tables.get((name,), Counter()).items()}
+
+    def value_count(self, name: str) -> float:
+        return len(self.tables[name,]) if (name,) in self.tables else math.inf
+
+
+def _distinct(column: Floats, most: int | None) -> Floats | None:
+    if most is None:
+        return np.flatnonzero(np.bincount(column.astype(np.int64))).astype(np.float64)
+    seen = np.unique(column[:64])
+    if len(seen) <= most:
+        seen = np.union1d(seen, column[~np.isin(column, seen)])
+    return seen + 0.0 if len(seen) <= most else None
+
+
+def _pair_counts(values: Values, distinct: Values) -> np.ndarray[tuple[int, int], np.dtype[np.int64]]:
+    """For every two values of any columns, the rows that have both. One product of matrices counts them all."""
+    size = sum(map(len, distinct.values()))
+    counts = np.zeros((size, size), np.int64)
+    for start in range(0, len(next(iter(values.values()))) if len(values) > 1 else 0, MOST_BLOCK_ROWS // 8):
+        part = slice(start, start + MOST_BLOCK_ROWS // 8)
+        indicators = np.concatenate([column[part] == distinct[name][:, None] for name, column in values.items()])
+        block = indicators.astype(np.float32)
+        counts += (block @ block.T).astype(np.int64)
+    return counts

@@ -1,0 +1,64 @@
+"""Jitter: a secret weight for each row, which leaves a valid fit but no digits to read a row from."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from flint import fmpq_mat
+
+from veilfit.safeguards.noise import SecretNoise
+from veilfit.stats.arrays import Floats, Values, row_count
+from veilfit.stats.model.design import Atom, Monomial
+from veilfit.stats.sums import exact
+from veilfit.stats.sums.ruling import LIGHT_SPREAD
+
+FEW_DIFFERING_ROWS = 20
+_LEAST_LEVEL_SIZE = 3
+_WEIGHT_DECIMALS = 12
+# With these the weights have 30 decimals, finer than the sums are sent, so to a reader they are continuous.
+_NOISE_LIMBS = 3
+_CHUNK_ROWS = 16_384
+# No study's column has an empty name.
+_CENTRE_NOISE = Atom("")
+
+
+def further_spread(rows: int, differing_rows: int) -> float:
+    """For a cohort that differs from an earlier one, whose totals could be subtracted from its own."""
+    multiple = 6 if differing_rows < FEW_DIFFERING_ROWS else 2
+    return max(LIGHT_SPREAD, multiple / math.sqrt(max(rows, _LEAST_LEVEL_SIZE)))
+
+
+def level_spread(rows: int) -> float:
+    """Enough to blur that level's count by a whole row."""
+    return 1 / math.sqrt(max(rows, _LEAST_LEVEL_SIZE))
+
+
+def draw_weights(noise: SecretNoise, spreads: Floats) -> Floats:
+    """Log-normal, with mean 1 and these standard deviations."""
+    variances = np.log1p(spreads**2)
+    weights = np.exp(np.sqrt(variances) * noise.normal("weights", len(spreads)) - variances / 2)
+    return np.asarray(np.round(np.clip(weights, 1e-6, 1e3), _WEIGHT_DECIMALS))
+
+
+def weighted_gram(
+    monomials: Sequence[Monomial], values: Values, weights: Floats, noise: SecretNoise, centre_spread: float
+) -> fmpq_mat:
+    """Exact, so that collinear columns stay collinear. One more column, of noise, comes last."""
+    rows = row_count(values)
+    fine_limbs = np.rint((noise.uniform("fine weights", _NOISE_LIMBS * rows) - 0.5) * exact.BASE).reshape(-1, rows)
+    values = {**values, _CENTRE_NOISE.column: np.round(centre_spread * noise.normal("centre", rows), 5)}
+    gram = fmpq_mat(len(monomials) + 1, len(monomials) + 1)
+    for start in range(0, rows, _CHUNK_ROWS):
+        part = slice(start, start + _CHUNK_ROWS)
+        limbs = [*fine_limbs[:, part], np.rint(weights[part] * 10**_WEIGHT_DECIMALS)]
+        decimals = exact.carried(limbs, -_WEIGHT_DECIMALS - _NOISE_LIMBS * exact.DIGITS)
+        chunk = {name: column[part] for name, column in values.items()}
+        gram += exact.monomial_gram([*monomials, ((_CENTRE_NOISE, 1),)], chunk, decimals)
+    return gram
+
+
+def coarsened(log_weights: Floats, offsets: Floats) -> Floats:
+    """Rounded to powers of √2, on a grid that is shifted by each row's own secret offset, and without bias."""
+    step = math.log(2) / 2
+    bias = math.log(math.sinh(step / 2) / (step / 2))
+    return np.asarray((np.floor(log_weights / step + offsets) - offsets + 0.5) * step - bias)

@@ -1,0 +1,60 @@
+"""The sentences that say what the safeguards will do for an owner, and what they did to a study."""
+
+from typing import TYPE_CHECKING
+
+from veilfit.errors import listing
+
+if TYPE_CHECKING:
+    from veilfit.owner.review import Review
+    from veilfit.results.safeguards import Safeguards
+
+# A blurred count of zero seldom exceeds this.
+_NOISE_IN_A_COUNT = 5
+
+
+def safeguard_lines(review: "Review") -> list[str]:
+    """For the consent page. It must claim no more than holds."""
+    spec, profile = review.schedule.spec, review.scan.profile
+    marked = profile.marked_columns if profile and spec.may_be_jittered else []
+    if spec.exact:
+        return ["NONE of the blurring: the totals are exact, and can give single rows away. This is for public data."]
+    if marked:
+        lines = [f"Your rows are jittered by secret weights, since some values of {listing(marked)} have long digits."]
+    elif spec.is_plain:
+        lines = ["The totals are exact. Your own rows pass the rules on small groups, unless you waive them."]
+    else:
+        lines = ["Your rows are jittered by secret weights, so that no row can be read from the totals' digits."]
+    if spec.has_rounds:
+        lines.append(
+            "One or two rows of a group that is rare everywhere are left out, and sums over few events withheld."
+        )
+    lines.append(
+        "There is no differential privacy. A group that shares one outcome shows it for each member. A level that only "
+        "you hold shows your figures for it, and the spread between sites can be seen. A researcher who knows the "
+        "rest of a small group, or most of a row, may learn more about it."
+    )
+    return lines
+
+
+def safeguard_notes(safeguards: "Safeguards") -> list[str]:
+    if safeguards.exact:
+        notes = ["The totals are exact: no row was jittered or left out, and nothing was withheld."]
+    else:
+        notes = [
+            f"For privacy, rows were jittered by secret weights (SD {safeguards.jitter:.2g}), which may have moved an "
+            f"estimate by up to {safeguards.bound:.2g} standard errors. The errors include that. Counts other than n "
+            "are approximate."
+        ]
+    if safeguards.cohort == "further":
+        note = "The jitter is heavy, since the same data entered an earlier study with other rows or owners."
+        if safeguards.bound_for_small_levels > safeguards.bound:
+            note += f" For the smallest level the bound is {safeguards.bound_for_small_levels:.2g} standard errors."
+        notes.append(note)
+    if safeguards.left_out is not None:
+        count = f"About {safeguards.left_out:,}" if safeguards.left_out > _NOISE_IN_A_COUNT else "Few or no"
+        notes.append(f"{count} rows were left out because too few others were like them; that count is blurred.")
+    if safeguards.withheld:
+        notes.append(f"Withheld for too few rows or events: {listing(safeguards.withheld, 20)}.")
+    if safeguards.exclusions_are_approximate:
+        notes.append("Counts of missing values are approximate, since the study has missing codes of its own.")
+    return notes
