@@ -21,7 +21,7 @@ def test_partitions_on_two_workers_give_the_identical_result(world):
     spread = dd.from_pandas(sites[0], npartitions=4)
     local, remote = world.check(study, sites[0]), world.check(study, spread)
     assert remote.scan.gram == local.scan.gram
-    assert remote.contribution() == local.contribution()
+    assert remote.data.contribution == local.data.contribution
     assert "row 34 of data, partition 3 (1.0000)" in str(remote)
     assert world.run(study, [spread, *sites[1:]])["main"].nobs == len(pd.concat(sites)) - 1
 

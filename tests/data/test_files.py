@@ -278,7 +278,7 @@ def test_every_problem_is_reported_in_one_run(world):
     found = {(each.row, each.column, each.value) for each in review.problems}
     assert found == {(1, "age", "999"), (2, "age", "40.5"), (2, "creat", "88"), (3, "creat", "0"), (3, "dead", "gone")}
     assert "range of 0 to 20 mg/dL" in str(review)
-    assert "min-rows" in str(review)
+    assert "This site has 1 of the 10 rows that the study needs" in str(review)
 
 
 def test_levels_are_the_declared_ones_however_a_site_spells_them(world):

@@ -78,7 +78,8 @@ def test_all_but_one_other_owner_are_not_enough(make_world):
 
     with pytest.raises(FitError, match="noise"):
         stripped(world.owners[1:3])
-    assert stripped(world.owners[1:])[0] == 30
+    layout = study.outline.schedule.moments.layout
+    assert from_units(layout, stripped(world.owners[1:]), 1)[Product(ONE)] == 30
 
 
 def test_each_part_of_the_label_changes_the_pad_and_so_does_its_order():

@@ -37,7 +37,7 @@ def analysis(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def within(tmp_path_factory):
-    return analyzed(tmp_path_factory.mktemp("within"), site_effects=True)
+    return analyzed(tmp_path_factory.mktemp("within"), site_effects=True, exact=True)
 
 
 @pytest.mark.parametrize(
@@ -168,6 +168,17 @@ def test_exports_hold_the_same_numbers(analysis):
         analysis["mian"]
 
 
+def test_the_json_says_what_the_safeguards_did(analysis, fit):
+    untouched = {"exact": True, "cohort": "first", "jitter": 0, "bound": 0, "bound_for_small_levels": 0}
+    untouched |= {"left_out": None, "withheld": [], "exclusions_are_approximate": False}
+    assert json.loads(analysis.to_json())["safeguards"] == untouched
+
+    jittered = fit(described("stay ~ log(age)", missing=["-99"]), COMPLETE)
+    blurring = {"exact": False, "jitter": 0.01, "bound": 0.04, "bound_for_small_levels": 0.04}
+    assert json.loads(jittered.to_json())["safeguards"] == untouched | blurring | {"exclusions_are_approximate": True}
+    assert "by up to 0.04 standard errors" in jittered.summary()
+
+
 def test_text_stays_text_in_a_spreadsheet_and_in_markdown(fit):
     settings = described(title="[x](http://a.example) <b>", models={"=1+1": {"formula": "stay ~ `a|b`"}})
     result = fit(settings, [site.rename(columns={"age": "a|b"}) for site in COMPLETE])
@@ -192,7 +203,7 @@ def generalised(tmp_path_factory):
         "death": {"formula": "died ~ age + arm", "family": "binomial"},
         "visits": {"formula": "visits ~ arm + offset(log(years))", "family": "poisson"},
     }
-    return world.run(world.draw_up(described(columns={"arm": COLUMNS["arm"]}, models=models)), COMPLETE)
+    return world.run(world.draw_up(described(columns={"arm": COLUMNS["arm"]}, models=models, exact=True)), COMPLETE)
 
 
 @pytest.mark.parametrize("formula", ["died ~ arm", "died ~ age + arm", "died ~ age", "visits ~ age"])

@@ -36,7 +36,8 @@ MODEL = '[models.main]\nformula = "y ~ x"\n'
         ("key_bits = 1024\n" + MODEL, "key_bits: should be 2048 or 3072"),
         ("quorum = 4\n" + MODEL, "guardians, quorum and deadline go together"),
         ('deadline = "soon"\n' + MODEL, 'deadline: should be a length such as "2h"'),
-        ("screen = true\n" + MODEL, "nothing to count"),
+        ("departures = 3\n" + MODEL, "departures: should be"),
+        (f"[columns]\nx = {{ levels = {list(range(41))} }}\n" + MODEL, "41 levels, and the most is 40"),
         ("", "models: this key is required"),
         ("[models", "not TOML"),
     ],
@@ -81,6 +82,7 @@ def test_a_draft_runs_as_it_is_and_copies_no_identifier(tmp_path, fit):
     text = veilfit.draft(tmp_path / "sample.csv")
     assert "Person" not in text
     (tmp_path / "study.toml").write_text(text)
+    assert StudyFile.load(tmp_path / "study.toml").spec.screen
     ours = fit(tmp_path / "study.toml", sites)["main"]
     assert (ours.formula, ours.family) == ("died ~ `Age (years)` + creat + years + arm + sex + stay", "binomial")
     assert 'formula = "stay ~' in veilfit.draft(sample, "Stay")

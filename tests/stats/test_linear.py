@@ -27,7 +27,7 @@ def test_nist_through_the_chain_to_fourteen_digits(name, anvil, tmp_path):
     paths = [tmp_path / f"{i}.csv" for i in range(3)]
     for i, path in enumerate(paths):
         path.write_text("\n".join([header, *rows[i::3]]))
-    fit = veilfit.rehearse(described(certified["formula"], key_bits=3072), paths, rpc=anvil[0])["main"]
+    fit = veilfit.rehearse(described(certified["formula"], key_bits=3072, exact=True), paths, rpc=anvil[0])["main"]
 
     found = [*fit.params, *fit.bse, fit.statistics["sigma"], fit.rsquared]
     expected = [
@@ -51,7 +51,8 @@ def test_nist_through_the_chain_to_fourteen_digits(name, anvil, tmp_path):
 )
 def test_every_statistic_equals_statsmodels(fit, formula):
     sites = hospitals()
-    ours, reference = fit(described(formula, columns=COLUMNS), sites)["main"], pooled_fit(formula, sites)
+    settings = described(formula, columns=COLUMNS, exact="log(" in formula or "sqrt(" in formula)
+    ours, reference = fit(settings, sites)["main"], pooled_fit(formula, sites)
     assert_same_terms(ours, reference)
     terms = ours.params.index
     np.testing.assert_allclose(ours.pvalues, by_our_names(reference.pvalues)[terms], rtol=1e-8)
@@ -98,7 +99,8 @@ def test_an_aliased_term_is_named_and_the_rest_are_fitted(fit, combine):
 def test_the_energy_data_has_one_aliased_column(fit):
     frame = pd.read_csv(reference_data("energy.csv"))
     terms = [f"X{i}" for i in range(1, 9)]
-    ours = fit(described("Y1 ~ " + "+".join(terms)), split(frame))["main"]
+    # One value of Y1 has a third decimal, for which its site would jitter.
+    ours = fit(described("Y1 ~ " + "+".join(terms), exact=True), split(frame))["main"]
     reference = pooled_fit("Y1 ~ " + "+".join(each for each in terms if each != "X4"), [frame])
     assert ours.aliased == ("X4",)
     np.testing.assert_allclose(

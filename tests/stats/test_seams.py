@@ -77,7 +77,7 @@ class LongStays(Statistic):
 @pytest.mark.parametrize("site_effects", [False, True])
 def test_a_new_family_with_a_parameter_of_its_own(fit, monkeypatch, site_effects):
     monkeypatch.setitem(FAMILIES, NormalByLikelihood.name, NormalByLikelihood())
-    analysis = fit(described("stay ~ age + years", "normal-ml", site_effects=site_effects), SITES)
+    analysis = fit(described("stay ~ age + years", "normal-ml", site_effects=site_effects, exact=True), SITES)
     ours, reference = analysis["main"], pooled_fit("stay ~ age + years" + " + C(site)" * site_effects, SITES)
     shrinkage = math.sqrt(reference.df_resid / reference.nobs)
     assert list(ours.params) == pytest.approx(list(reference.params[ours.params.index]), rel=1e-6)

@@ -50,3 +50,11 @@ def assert_same_terms(fit, reference, rel=1e-9, inflation=1):
     terms = fit.params.index
     assert list(fit.params) == pytest.approx(list(by_our_names(reference.params)[terms]), rel=rel, abs=0)
     assert list(fit.bse) == pytest.approx(list(by_our_names(reference.bse)[terms] * inflation), rel=rel, abs=0)
+
+
+def assert_within_jitter(fit, frames):
+    """Of the pooled fit. Each home draws its own weights, so this allows twice the bound that results state."""
+    reference, terms = pooled_fit(fit.formula, frames, fit.family, cov_type="HC0"), fit.params.index
+    moved = (fit.params - by_our_names(reference.params)[terms]) / by_our_names(reference.bse)[terms]
+    assert list(moved) == pytest.approx([0] * len(terms), abs=0.08)
+    assert fit.nobs == reference.nobs
