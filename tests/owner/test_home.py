@@ -103,6 +103,7 @@ def test_consent_shows_what_matters_and_can_be_kept(make_world, anvil, tmp_path)
     assert veilfit.history(home=world.owners[0]) == []
 
     world.submit(study, 0, path, record=tmp_path / "record.txt")
+    assert (tmp_path / "record.txt").stat().st_mode & 0o777 == 0o600
     record = (tmp_path / "record.txt").read_text()
     for expected in (
         f"[pinned] {world.researcher.card.address} Researcher",

@@ -7,12 +7,13 @@ import pytest
 from support.world import described, line, own_sums
 
 import veilfit
-from veilfit import ChainError, FitError, PrivacyError, Site
+from veilfit import ChainError, FitError, Policy, PrivacyError, Site, StudyError
 from veilfit.protocol.study import NO_INPUT
 from veilfit.protocol.submission import make_submission
 
 SITES = [line(seed) for seed in range(4)]
 FLEET = described(guardians=["unused"], quorum=3, deadline="1h")
+SCREENED = described(screen=True)
 
 
 def total(world, sites):
@@ -53,22 +54,67 @@ def test_one_row_more_would_expose_that_row(world):
 
 
 @pytest.mark.parametrize(
-    ("data", "settings", "is_allowed"),
+    ("data", "settings", "is_same"),
     [
-        (SITES[0][9:], {}, False),
-        (SITES[0][10:], {}, True),
-        (pd.concat([SITES[0], line(9, rows=9)]), {}, False),
-        (pd.concat([SITES[0], line(9, rows=10)]), {}, True),
+        (SITES[0][1:], {}, False),
+        (SITES[0][10:], {}, False),
+        (pd.concat([SITES[0], line(9, rows=1)]), {}, False),
+        (pd.concat([SITES[0], line(9, rows=100)]), {}, False),
         (SITES[0].assign(y=[SITES[0].y[0] + 0.001, *SITES[0].y[1:]]), {}, False),
         (SITES[0].assign(y=SITES[0].y[[1, 0, *range(2, 30)]].to_numpy()), {}, False),
         (SITES[0], {"missing": [str(SITES[0].y[0])]}, False),
         (SITES[0].assign(z=SITES[1].x), {"formula": "y ~ z + I(x^2)"}, True),
     ],
 )
-def test_the_same_data_keeps_its_rows_or_changes_by_ten(world, data, settings, is_allowed):
+def test_the_same_data_keeps_its_rows_unless_the_study_has_a_screen(world, data, settings, is_same):
+    def refusals(**keys):
+        # A value of y as a missing code names a person, which is another rule's concern.
+        review = world.check(
+            world.draw_up(described(**settings, **keys)), data, waive=["exact", "identifier:y", "identifier:x"]
+        )
+        return [each.rule for each in review.refusals]
+
     world.reply(world.draw_up(), 0, SITES[0])
-    refusals = world.check(world.draw_up(described(**settings)), data).refusals
-    assert [each.rule for each in refusals] == ([] if is_allowed else ["same-rows"])
+    assert refusals() == refusals(screen=True, exact=True) == ([] if is_same else ["same-rows"])
+    assert refusals(screen=True) == []
+
+
+def test_other_rows_make_a_further_cohort_with_heavy_jitter(world):
+    def safeguards(sites):
+        return world.run(world.draw_up(SCREENED), sites, enforce=True).safeguards
+
+    first, same, other = map(safeguards, (SITES[:3], SITES[:3], [SITES[0][1:], *SITES[1:3]]))
+    assert [each.cohort for each in (first, same, other)] == ["first", "first", "further"]
+    assert first.jitter == same.jitter == 0.01
+    assert other.jitter > 2 / 89**0.5
+
+
+def test_a_policy_may_ask_that_cohorts_differ_by_more(world):
+    world.reply(world.draw_up(), 0, SITES[0])
+    study, policy = world.draw_up(SCREENED), Policy(min_row_difference=12)
+    assert [each.rule for each in world.check(study, SITES[0][11:], policy=policy).refusals] == ["same-rows"]
+    assert world.check(study, SITES[0][12:], policy=policy).ok
+
+
+def test_the_same_data_enters_ten_studies_at_most(world):
+    for _ in range(10):
+        world.reply(world.draw_up(), 0, SITES[0])
+    study = world.draw_up()
+    with pytest.raises(PrivacyError, match=r"(?s)entered 10 studies.*--waive repeats"):
+        world.reply(study, 0, SITES[0])
+    assert world.check(study, SITES[1], dataset="other").ok
+    assert world.reply(study, 0, SITES[0], waive=["repeats"])
+
+
+def test_a_study_that_never_got_past_its_screen_binds_nobody(make_world):
+    world = make_world(owners=4)
+    stalled = world.draw_up(SCREENED)
+    for i, site in enumerate(SITES):
+        world.reply(stalled, i, site)
+    fewer = [site[1:] for site in SITES[:3]]
+    assert world.check(world.draw_up(owners=world.owners[:3]), fewer[0]).ok
+    analysis = world.run(world.draw_up(SCREENED, owners=world.owners[:3]), fewer, enforce=True)
+    assert analysis.safeguards.cohort == "first"
 
 
 @pytest.mark.parametrize(("first", "second"), [(FLEET, FLEET), (FLEET, None), (None, FLEET)])
@@ -130,6 +176,74 @@ def test_a_decline_counts_only_for_its_own_study_and_signer(make_world):
         assert world.check(world.draw_up(owners=world.owners[:3], declines=[decline]), SITES[0]).ok == is_enough
 
 
+def test_after_the_screen_a_decline_goes_to_a_file_and_lets_the_rest_go_on(make_world, anvil):
+    world = make_world(*anvil, owners=4)
+    study, leaver, path = world.open(SCREENED), world.owners[3], world.folder / "decline.json"
+    veilfit.relay(study, [world.reply(study, i, SITES[i]) for i in range(4)], home=world.researcher, rpc=world.rpc)
+    screen = veilfit.export_round(study, rpc=world.rpc)
+    for i in range(3):
+        world.reply(study, i, SITES[i], after=screen)
+    assert not world.check(world.draw_up(owners=world.owners[:3]), SITES[0]).ok
+
+    with pytest.raises(StudyError, match=r"Add -o decline\.json"):
+        veilfit.decline(study, home=leaver, rpc=world.rpc)
+    veilfit.decline(study, home=leaver, output=path)
+    assert [entry.kind for entry in veilfit.history(home=leaver)] == ["screen", "decline"]
+    assert "`departures`" in veilfit.relay(study, [path], home=world.researcher, rpc=world.rpc).refused[0]
+    with pytest.raises(PrivacyError, match="declined the study"):
+        world.reply(study, 3, SITES[3], after=screen)
+    with pytest.raises(PrivacyError, match="cannot decline"):
+        veilfit.decline(study, home=world.owners[0], output=world.folder / "late.json")
+
+    again = world.open(SCREENED | {"departures": str(path)}, owners=world.owners[:3])
+    analysis = world.run(again, SITES[:3], enforce=True)
+    assert (analysis["main"].nobs, analysis.safeguards.cohort) == (90, "first")
+
+
+def test_the_others_go_on_without_an_owner_once_it_has_signed_its_leave(make_world, anvil):
+    world = make_world(*anvil, owners=4)
+    study, rest, path = world.open(), world.owners[:3], world.folder / "leave.json"
+    world.run(study, SITES, enforce=True)
+    (refusal,) = world.check(world.draw_up(SCREENED, owners=rest), SITES[0]).refusals
+    assert refusal.rule == "same-roster"
+    assert "together with Owner 3, whose" in refusal.message
+    assert "0x" not in refusal.message
+
+    leave = veilfit.leave(study, path, home=world.owners[3])
+    assert veilfit.history(home=world.owners[3])[-1].kind == "leave"
+    assert "`departures`" in veilfit.relay(study, [path], home=world.researcher, rpc=world.rpc).refused[0]
+    (refusal,) = world.check(world.draw_up(owners=rest, declines=[leave]), SITES[0]).refusals
+    assert "differs by Owner 3" in refusal.message
+    assert "`screen = true`" in refusal.message
+
+    analysis = world.run(world.open(SCREENED | {"departures": str(path)}, owners=rest), SITES[:3], enforce=True)
+    assert (analysis["main"].nobs, analysis.safeguards.cohort) == (90, "further")
+
+
+def test_a_leave_counts_only_for_its_own_data_and_signer(make_world):
+    world = make_world(owners=4)
+    study, other, leaver = world.draw_up(), world.draw_up(), world.owners[3].identity
+    world.reply(study, 0, SITES[0])
+    leave = study.decline(leaver, is_leave=True)
+    for word, is_enough in (
+        (other.decline(leaver, is_leave=True), False),
+        (study.decline(world.researcher.identity, is_leave=True), False),
+        (study.decline_with(leave.signature), False),
+        (leave, True),
+    ):
+        assert world.check(world.draw_up(SCREENED, owners=world.owners[:3], declines=[word]), SITES[0]).ok == is_enough
+
+
+def test_a_site_leaves_only_a_study_that_has_its_sums_and_only_if_they_are_safe_alone(world):
+    study, small = world.draw_up(SCREENED), world.owners[0]
+    with pytest.raises(StudyError, match="veilfit decline"):
+        veilfit.leave(study, home=small)
+    world.run(study, [line(rows=5), *SITES[1:3]], enforce=True)
+    with pytest.raises(PrivacyError, match=r"(?s)only together with the others.*--waive min-rows"):
+        veilfit.leave(study, home=small)
+    assert veilfit.leave(study, home=small, waive=["min-rows"]).signer == small.card.address
+
+
 def test_bytes_that_left_count_though_never_mined(world):
     study = world.draw_up()
     world.reply(study, 0, SITES[0])
@@ -152,7 +266,9 @@ def test_a_large_file_of_short_lines_has_one_fingerprint_in_any_order(world, tmp
         pd.DataFrame(np.random.default_rng(0).integers(0, 10, (1_500_000, 2)), columns=["x", "y"]),
     )
     pl.DataFrame(dict(rows)).write_csv(tmp_path / "rows.csv")
-    assert world.check(study, tmp_path / "rows.csv").contribution() == world.check(study, rows[::-1]).contribution()
+    assert (
+        world.check(study, tmp_path / "rows.csv").data.contribution == world.check(study, rows[::-1]).data.contribution
+    )
 
 
 def test_an_offline_owner_does_not_spend_its_data_on_an_expired_study(make_world):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.clinic import COLUMNS, assert_same_terms, hospitals, pooled_fit
+from support.clinic import COLUMNS, assert_within_jitter, hospitals
 from support.world import described
 
 import veilfit
@@ -14,6 +14,7 @@ from veilfit.chain.node import Node
 from veilfit.chain.study_contract import StudyContract
 from veilfit.protocol.provenance import Posted
 from veilfit.protocol.submission import RoundFile, make_submission
+from veilfit.safeguards.noise import SecretNoise
 from veilfit.stats.inference.newton import Trial
 from veilfit.stats.statistics.model_fit import Score, Step
 
@@ -35,24 +36,24 @@ def test_each_owner_runs_one_submit_and_the_researcher_stays_away(online):
         sent = list(pool.map(lambda i: online.submit(study, i, SITES[i], consent=i > 0, timeout=120), range(3)))
     analysis = online.analyze(study)
     assert {each.rounds for each in sent} == {analysis.rounds} == {veilfit.status(study, rpc=online.rpc).round}
-    assert_same_terms(analysis["main"], pooled_fit("died ~ age", SITES, "binomial"), rel=1e-6)
+    assert_within_jitter(analysis["main"], SITES)
     assert online.submit(study, 0, SITES[0]).transactions == []
     bundle = veilfit.export_bundle(study, home=online.researcher)
     assert veilfit.verify(bundle, rpc=online.rpc).to_dict() == analysis.to_dict()
 
 
 def test_chosen_coefficients_would_extract_a_row_and_the_guard_sees_it(world):
-    study = world.draw_up(LOGISTIC)
+    study = world.draw_up(LOGISTIC | {"exact": True})
     site = SITES[0].assign(age=[101, *SITES[0].age[1:]])
-    guarded, unguarded = (world.sessions(study, [site], enforce)[0] for enforce in (True, False))
+    guarded, unguarded = (world.sessions(study, [site], enforce, waive=["exact"])[0] for enforce in (True, False))
     statistic = study.outline.schedule.statistics[-1]
     # Everyone is certain to live but the one patient over 100, at equal distances from the boundary or not.
     for boundary in (100, (101 + SITES[0].age.max()) / 2):
         step = Step(np.eye(2), Trial(np.array([-50.0 * boundary, 50]), np.eye(2)), 1e-9, pooled_rows=480)
-        score = statistic.contribute(step, unguarded._rows)[Score(1)]
+        score = statistic.contribute(step, unguarded._rows())[Score(1)]
         assert float(site.age @ site.died - score) == pytest.approx(101)
         with pytest.raises(PrivacyError, match="row 1 of data has leverage"):
-            statistic.contribute(step, guarded._rows)
+            statistic.contribute(step, guarded._rows())
 
 
 def test_an_offset_that_isolates_a_row_is_refused_under_that_rounds_weights(world):
@@ -61,7 +62,7 @@ def test_an_offset_that_isolates_a_row_is_refused_under_that_rounds_weights(worl
     sites[0].loc[4, "o"] = 0
     study = world.draw_up(described("died ~ age + offset(o)", "binomial"))
     assert world.check(study, sites[0]).ok
-    with pytest.raises(PrivacyError, match=r"weights of round 2 .* row 5 of data has leverage"):
+    with pytest.raises(PrivacyError, match=r"round's weights .* row 5 of data has leverage"):
         world.run(study, sites, enforce=True)
 
 
@@ -155,27 +156,54 @@ def with_rare_arm(counts):
 
 @pytest.mark.parametrize(("family", "formula"), [("gaussian", "stay ~ age + arm"), ("binomial", "died ~ age + arm")])
 def test_the_screen_lets_a_locally_rare_level_through(make_world, family, formula):
-    sites, columns, world = with_rare_arm([1, 2, 25]), {"arm": COLUMNS["arm"]}, make_world()
-    assert "rare:arm" in str(world.check(world.draw_up(described(formula, family, columns=columns)), sites[0]))
+    sites, columns, world = with_rare_arm([1, 3, 25]), {"arm": COLUMNS["arm"]}, make_world()
+    alone = world.check(world.draw_up(described("stay ~ age + arm", columns=columns)), sites[0]).refusals
+    assert [each.waiver for each in alone] == ["rare:arm", "leverage"]
+    assert all("`screen = true`" in each.message for each in alone)
     analysis = world.run(world.draw_up(described(formula, family, columns=columns, screen=True)), sites, enforce=True)
-    assert_same_terms(analysis["main"], pooled_fit(formula, sites, family), rel=1e-6)
+    assert_within_jitter(analysis["main"], sites)
 
 
-def test_the_screen_stops_before_any_sums_and_merging_is_the_way_on(world):
+@pytest.fixture
+def _unblurred_counts(monkeypatch):
+    """Now and then the noise would make a crowd of two or three rows."""
+    monkeypatch.setattr(SecretNoise, "blur", lambda self, label, count, owners: np.zeros(count, int))
+
+
+@pytest.mark.usefixtures("_unblurred_counts")
+def test_a_level_that_is_common_at_one_site_only_is_left_out_at_the_others(world):
+    sites = with_rare_arm([1, 2, 25])
+    study = world.draw_up(described("stay ~ age + arm", columns={"arm": COLUMNS["arm"]}, screen=True))
+    analysis = world.run(study, sites, enforce=True)
+    assert_within_jitter(analysis["main"], [sites[0][1:], sites[1][2:], sites[2]])
+    assert (analysis.safeguards.left_out, analysis.safeguards.withheld) == (3, [])
+
+
+@pytest.mark.usefixtures("_unblurred_counts")
+def test_a_level_that_is_rare_everywhere_is_withheld_and_merging_keeps_its_rows(world, make_world):
     sites, formula = with_rare_arm([1, 1, 0]), "stay ~ age + arm"
-    with pytest.raises(FitError, match=r"fewer than 3 rows have: arm = c\. .*merges"):
-        world.run(world.draw_up(described(formula, columns={"arm": COLUMNS["arm"]}, screen=True)), sites, enforce=True)
-    assert [entry.kind for entry in veilfit.history(home=world.owners[0])] == ["screen"]
+    study = world.draw_up(described(formula, columns={"arm": COLUMNS["arm"]}, screen=True))
+    analysis = world.run(study, sites, enforce=True)
+    assert (analysis["main"].nobs, analysis.safeguards.withheld) == (sum(map(len, sites)) - 2, ["arm[c]"])
+    assert list(analysis["main"].params.isna()) == [False, False, False, True]
 
-    merged = {"arm": {"levels": ["a", "b"], "merge": {"b": ["c"]}}}
+    world, merged = make_world(), {"arm": {"levels": ["a", "b"], "merge": {"b": ["c"]}}}
     analysis = world.run(world.draw_up(described(formula, columns=merged, screen=True)), sites, enforce=True)
-    assert_same_terms(analysis["main"], pooled_fit(formula, [site.replace({"arm": {"c": "b"}}) for site in sites]))
+    assert_within_jitter(analysis["main"], [site.replace({"arm": {"c": "b"}}) for site in sites])
+
+
+def test_an_exact_study_refuses_before_any_sums_where_rows_would_be_left_out(world):
+    study = world.draw_up(described("stay ~ age + arm", columns={"arm": COLUMNS["arm"]}, screen=True, exact=True))
+    with pytest.raises(PrivacyError, match=r"over all sites have arm = c \(1 row\).*merge levels"):
+        world.run(study, with_rare_arm([1, 1, 0]), enforce=True, waive=["exact"])
+    assert [entry.kind for entry in veilfit.history(home=world.owners[0])] == ["screen"]
 
 
 def test_the_screen_does_not_lift_the_other_rules(world):
-    sites = with_rare_arm([1, 2, 25])
+    sites = with_rare_arm([1, 3, 25])
     study = world.draw_up(described("stay ~ age + arm", columns={"arm": COLUMNS["arm"]}, screen=True))
     outlier = sites[0].assign(age=[*sites[0].age[:-1], 10**6])
     assert [each.rule for each in world.check(study, outlier).refusals] == ["leverage"]
-    with pytest.raises(PrivacyError, match=r"over all sites have arm = c \(28\)"):
-        world.run(study, sites, enforce=True, policy=veilfit.Policy(min_cell=29))
+    # The 29 rows are counted with noise.
+    with pytest.raises(PrivacyError, match="over all sites, for this site's policy, have arm = c"):
+        world.run(study, sites, enforce=True, policy=veilfit.Policy(min_cell=50))

@@ -98,12 +98,11 @@ def test_a_crossing_that_is_a_term_is_checked(world, make_world):
     assert_refused(make_world, settings, site, "rare:a:b")
 
 
-def test_every_pair_is_checked_only_with_several_rounds(world):
+def test_a_pair_in_no_model_refuses_nothing(world):
     def refusals(formula, data, **settings):
         return [each.waiver for each in world.check(world.draw_up(described(formula, **settings)), data).refusals]
 
-    assert refusals("y ~ a + b", crossed()) == []
-    assert refusals("y ~ a + b", crossed(), robust=True) == ["rare:a:b"]
+    assert refusals("y ~ a + b", crossed()) == refusals("y ~ a + b", crossed(), robust=True) == []
     # The first part alone would make x a category too.
     assert refusals("y ~ a:b:x", [crossed()[:20].assign(x=1), crossed()[20:]])[0] == "rare:a:b"
 
@@ -128,6 +127,22 @@ def test_a_policy_file_tightens_or_waives_but_cannot_loosen(world):
         path.write_text(text)
         with pytest.raises(StudyError, match=cause):
             world.check(study, line())
+
+
+def test_a_policy_file_of_the_first_release_loads(world):
+    waivers = ["pins", "min-rows", "terms", "leverage", "same-roster", "same-rows", "one-quorum", "constant:x"]
+    waivers += ["rare:x", "rare:a:b"]
+    limits = {"min_rows": 40, "rows_per_term": 5, "max_leverage": 0.9, "min_cell": 5}
+    limits |= {"min_row_difference": 20, "pinned_owners": 3}
+    lines = [f"{key} = {value}" for key, value in (limits | {"waive": waivers}).items()]
+    (world.owners[0].path / "policy.toml").write_text("\n".join(lines))
+    review = world.check(world.draw_up(), line())
+    assert review.policy == Policy(**limits, waive=waivers)
+    assert ({each.rule for each in review.findings}, review.ok) == ({"pins", "min-rows"}, True)
+
+
+def test_each_owner_must_waive_an_exact_study(make_world):
+    assert_refused(make_world, described(exact=True), line(), "exact")
 
 
 def test_a_study_cannot_waive(world):
@@ -170,7 +185,7 @@ def test_terms_that_a_fit_would_alias_cannot_hide_a_row(world, rows):
     """With ten years, a polynomial of degree nine singles out the year that has one row."""
     site = line(rows=rows).assign(x=[2010, *(2011 + i % 9 for i in range(rows - 1))])
     formula = "y ~ x + " + " + ".join(f"I(x^{power})" for power in range(2, 10))
-    study = world.draw_up(described(formula, columns={"x": {"range": [2000, 2030], "decimals": 0}}))
+    study = world.draw_up(described(formula, columns={"x": {"range": [2000, 2030], "decimals": 0}}, exact=True))
     assert "row 1 of data (1.0000)" in str(world.check(study, site))
 
 
