@@ -48,7 +48,9 @@ def nist():
         rpc = make().rpc
         for name, certified in json.loads(reference("nist/certified.json").read_text()).items():
             frame = pd.read_csv(reference(f"nist/{name}.csv"), dtype=str)
-            fit = veilfit.rehearse(described(certified["formula"], key_bits=3072), split(frame), rpc=rpc)["main"]
+            fit = veilfit.rehearse(described(certified["formula"], key_bits=3072, exact=True), split(frame), rpc=rpc)[
+                "main"
+            ]
             frame = frame.map(float)
             x = frame.drop(columns="y").to_numpy()
             x = x ** np.arange(1, certified["degree"] + 1) if x.shape[1] == 1 else x
@@ -58,7 +60,8 @@ def nist():
             ours = [digits(fit.params, certified["estimates"]), digits(fit.bse, certified["standard_deviations"])]
             rows.append([name, *(f"{each:.1f}" for each in ours + peers)])
     return [
-        "Correct digits of the worst coefficient, against the certified values, which have 15. Each set is split over "
+        "Correct digits of the worst coefficient, against the certified values, which have 15. "
+        "With `exact = true`, each set is split over "
         "three owners and sent through the contract; statsmodels gets the pooled rows.",
         table(["Set", "veilfit", "Its standard errors", "statsmodels", "statsmodels, QR"], rows),
     ]
@@ -71,7 +74,7 @@ def logistic():
         rpc = make().rpc
         for name, published in RNS_PAPER.items():
             (frame, formula), found = logistic_set(name), []
-            settings = described(formula, "binomial", key_bits=3072)
+            settings = described(formula, "binomial", key_bits=3072, exact=True)
             took = seconds(lambda: found.append(veilfit.rehearse(settings, split(frame, 4), rpc=rpc)))  # noqa: B023
             fit, pooled = found[0]["main"], pooled_fit(formula, [frame], "binomial")
             agreement = [f"{digits(*pair):.1f}" for pair in ((fit.params, pooled.params), (fit.bse, pooled.bse))]
@@ -97,7 +100,8 @@ def logistic():
                 scores.append([auc(held.y, chances), ((chances >= 0.5) == held.y).mean()])
             folds.append([name, *(f"{each:.4f}" for each in (*np.mean(scores, axis=0), *published))])
     return [
-        "Four owners on Anvil at 3072 bits, with all parties on one machine, from deployment to the fit. Digits are "
+        "Four owners on Anvil at 3072 bits and `exact = true`, with all parties on one machine, "
+        "from deployment to the fit. Digits are "
         "those that agree with pooled statsmodels. nhanes3 is without x12 to x14: as given it is rank-deficient and "
         "separated, and is reported so. Published CKKS training on it takes 7.3 minutes, on other hardware.",
         table(

@@ -13,6 +13,7 @@ import accuracy
 import gas
 import outsourcing
 import owner
+import safeguards
 import scaling
 from build_artifact import ROOT
 
@@ -22,6 +23,7 @@ SECTIONS = [
     gas.waiting,
     owner.encrypting,
     owner.reading,
+    safeguards.safeguards,
     accuracy.nist,
     accuracy.logistic,
     gas.paper_tables,

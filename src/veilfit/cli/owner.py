@@ -66,9 +66,8 @@ def run_decline(arguments: Namespace) -> None:
     # A decline discloses nothing, so a script needs no --yes. A person is asked, since it is final.
     confirm(f"Decline {study.terms.title!r} permanently?", arguments.yes or not has_terminal())
     veilfit.decline(study, home=shared.home(arguments), rpc=arguments.rpc, output=arguments.output)
-    if any(
-        entry.study == study.id and entry.kind == "screen" for entry in veilfit.history(home=shared.home(arguments))
-    ):
+    sent = [entry.kind for entry in veilfit.history(home=shared.home(arguments)) if entry.study == study.id]
+    if "screen" in sent:
         show("Declined. With its file under `departures`, the researcher can open a study without this owner.")
     elif arguments.output:
         show(f"The decline is in {arguments.output}. Anyone can send it with `veilfit relay`.")

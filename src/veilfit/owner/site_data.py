@@ -21,7 +21,7 @@ from veilfit.party.home import Home
 from veilfit.protocol.study import Study
 from veilfit.safeguards import language
 from veilfit.safeguards.profile import Profile
-from veilfit.safeguards.reuse import Contribution, EarlierStudy, Reuse
+from veilfit.safeguards.reuse import Contribution, EarlierStudy, Reuse, bucket_of
 from veilfit.safeguards.thin import Crowds, thin_groups
 from veilfit.schedule import Schedule
 from veilfit.stats.arrays import Values
@@ -97,6 +97,7 @@ class SiteData:
                 # Of a study's two entries the later stands, since it also disclosed sums.
                 earlier.pop(entry.study, None)
                 earlier[entry.study] = EarlierStudy(
+                    bucket_of(entry.study, study.id),
                     entry.title,
                     entry.time[:10],
                     old,

@@ -1,5 +1,6 @@
 """The rules on data that has entered earlier studies, whose totals could be subtracted from this one's."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 MOST_STUDIES = 10
 SAFE_JOINERS = 3
+STUDY_BUCKETS = 16
 _OTHERWISE = "If these are other rows altogether, name them with --dataset."
 
 
@@ -61,6 +63,8 @@ class Contribution(Record):
 class EarlierStudy:
     """One that the same data entered."""
 
+    bucket: int
+    """Sites need not have the same earlier studies, so the screen tells them apart by a short code."""
     title: str
     day: str
     contribution: Contribution
@@ -108,13 +112,20 @@ class Reuse:
     @property
     def differing_rows(self) -> int:
         """At least this many, from every earlier cohort. Fingerprints cannot tell which rows were swapped."""
-        olds = [study.contribution for study in self.binding]
-        return min((max(abs(self.new.rows - old.rows) - old.left_out, 0) for old in olds), default=self.new.rows)
+        return min(self.differing_rows_by_bucket.values(), default=self.new.rows)
 
     @property
-    def most_rows_differ(self) -> bool:
-        sizes = [sorted([self.new.rows, study.contribution.rows]) for study in self.binding]
-        return any(2 * smaller < larger for smaller, larger in sizes)
+    def differing_rows_by_bucket(self) -> dict[int, int]:
+        least: dict[int, int] = {}
+        for study in self.binding:
+            rows = max(abs(self.new.rows - study.contribution.rows) - study.contribution.left_out, 0)
+            least[study.bucket] = min(rows, least.get(study.bucket, rows))
+        return least
+
+    @property
+    def mostly_different(self) -> list[EarlierStudy]:
+        """The studies that had over twice as many of this site's rows, or under half."""
+        return [study for study in self.binding if not 0.5 <= study.contribution.rows / self.new.rows <= 2]
 
     def findings(
         self, is_screened: bool, is_exact: bool, policy: Policy, names: Mapping[str, str]
@@ -200,6 +211,11 @@ class Reuse:
                 f"{study.sentence}, with a roster that differs by {listing(sorted(map(name_of, changed)))}. The two "
                 f"totals could be subtracted. Ask for the same roster, or for a study with {remedy}. {_OTHERWISE}",
             )
+
+
+def bucket_of(earlier_study: str, new_study: str) -> int:
+    """Two that share a bucket can cause a needless refusal, which a study that is opened again will escape."""
+    return hashlib.sha256((earlier_study + new_study).encode()).digest()[0] % STUDY_BUCKETS
 
 
 def leaving_findings(sent: Sequence[Contribution]) -> Iterator[Finding]:

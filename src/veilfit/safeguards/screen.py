@@ -81,6 +81,7 @@ class Screen(Statistic[Screened | None, bool]):
                 for group in magnitudes.magnitude_groups(groups, atom, kind):
                     limits |= {Count("sites", group): 1, Count("rows", group): magnitudes.MOST_COUNTED_ROWS}
         limits |= dict.fromkeys(verdict.SITE_FLAGS, 1) | dict.fromkeys(verdict.ROW_COUNTS, share)
+        limits |= dict.fromkeys(verdict.DIFFERING_FROM, verdict.MOST_DIFFERING_ROWS)
 
         noise = {"sites": 0, "few": MOST_COUNT_NOISE, "rows": MOST_COUNT_NOISE}
         return {key: count_slot(self.owners * (limit + noise[key.counter])) for key, limit in limits.items()}

@@ -7,7 +7,7 @@ from veilfit.errors import listing
 from veilfit.safeguards import counters, jitter, verdict
 from veilfit.safeguards.counters import Count
 from veilfit.safeguards.policy import Finding
-from veilfit.safeguards.reuse import SAFE_JOINERS, Reuse
+from veilfit.safeguards.reuse import SAFE_JOINERS, EarlierStudy, Reuse
 from veilfit.safeguards.screened_site import ScreenedCrowds
 from veilfit.safeguards.thin import acts_as_levels
 from veilfit.stats.sums.ruling import MANY_OWNERS
@@ -29,8 +29,7 @@ def means_findings(crowds: ScreenedCrowds, rows: int, reuse: Reuse) -> Iterator[
         causes.append(f"most of its rows have levels of {listing(map(repr, own))} that no other site holds")
     if reuse.is_newcomer and totals[verdict.ROSTER_GREW] and totals[verdict.NEWCOMERS] < SAFE_JOINERS:
         causes.append("it joins a roster whose totals are known without it (three sites that join together are safe)")
-    elsewhere = totals[verdict.DIFFERING_ROWS] - min(reuse.differing_rows, rows)
-    if reuse.most_rows_differ and elsewhere < max(jitter.FEW_DIFFERING_ROWS, reuse.differing_rows / 10):
+    if any(_few_differ_elsewhere(crowds, reuse, study, rows) for study in reuse.mostly_different):
         causes.append("most of its rows differ from an earlier study's, and few of the other sites' do")
     if causes:
         yield Finding("site-means", f"This site's own means could be worked out: {'; '.join(causes)}.")
@@ -57,6 +56,13 @@ def constant_findings(crowds: ScreenedCrowds) -> Iterator[Finding]:
                 "Otherwise the researcher can drop the column, or use site effects."
             )
             yield Finding("constant", message, (name,))
+
+
+def _few_differ_elsewhere(crowds: ScreenedCrowds, reuse: Reuse, study: EarlierStudy, rows: int) -> bool:
+    own = min(reuse.differing_rows_by_bucket[study.bucket], verdict.MOST_DIFFERING_ROWS)
+    elsewhere = crowds.screened.totals[verdict.DIFFERING_FROM[study.bucket]] - own
+    enough = min(abs(rows - study.contribution.rows) / 10, verdict.MOST_DIFFERING_ROWS / 2)
+    return elsewhere < max(jitter.FEW_DIFFERING_ROWS, enough)
 
 
 def _own_levels(crowds: ScreenedCrowds, rows: int) -> list[str]:

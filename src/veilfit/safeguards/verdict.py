@@ -9,7 +9,7 @@ from veilfit.safeguards import counters, jitter
 from veilfit.safeguards.counters import Count, Group
 from veilfit.safeguards.groups import Columns, Groups, columns_of
 from veilfit.safeguards.policy import MIN_ROWS, ROWS_PER_TERM
-from veilfit.safeguards.reuse import Reuse
+from veilfit.safeguards.reuse import STUDY_BUCKETS, Reuse
 from veilfit.stats.model.design import Atom, Monomial
 from veilfit.stats.model.monomials import StudyMonomials
 from veilfit.stats.sums.ruling import LIGHT_SPREAD, Ruling
@@ -25,6 +25,9 @@ ENOUGH_ROWS, HALF_ENOUGH_ROWS, DIFFERS, NEWCOMERS, ROSTER_GREW = SITE_FLAGS = [
     Count("sites", Group("study", (name,)))
     for name in ("enough rows", "half enough rows", "differs", "newcomers", "roster grew")
 ]
+DIFFERING_FROM = [Count("rows", Group("study", ("differing rows",), (bucket,))) for bucket in range(STUDY_BUCKETS)]
+MOST_DIFFERING_ROWS = 200
+"""That a site counts against one earlier study."""
 
 
 def rows_needed(monomials: StudyMonomials) -> int:
@@ -43,6 +46,9 @@ def study_counts(monomials: StudyMonomials, rows: int, reuse: Reuse) -> dict[Cou
         DIFFERING_ROWS: min(reuse.differing_rows, rows),
         NEWCOMERS: int(reuse.is_newcomer),
         ROSTER_GREW: int(reuse.roster_grew),
+    } | {
+        DIFFERING_FROM[bucket]: min(count, MOST_DIFFERING_ROWS)
+        for bucket, count in reuse.differing_rows_by_bucket.items()
     }
 
 
