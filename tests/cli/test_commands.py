@@ -11,10 +11,12 @@ import sys
 import pandas as pd
 import pytest
 from support import PENGUINS, ROOT
-from support.clinic import hospitals, pooled_fit
+from support.clinic import COLUMNS, assert_within_jitter, hospitals, pooled_fit
 from support.world import described, line, polyfit
 
 import veilfit
+from veilfit import files
+from veilfit.protocol.study import Decline
 
 DATA = sorted((ROOT / "owners" / "data").glob("*.csv"))
 PAPER = ROOT / "researcher" / "studies" / "paper.toml"
@@ -130,6 +132,42 @@ def test_rehearse_warns_of_policy_and_fails_without_a_fit(sh, anvil, tmp_path):
     assert "separated" in sh(f"veilfit rehearse split.toml 0.csv 1.csv 2.csv --rpc {anvil[0]}", 1).stderr
 
 
+def test_check_lists_the_rows_left_to_the_screen_and_does_not_say_ready(sh, world, tmp_path):
+    site, check = hospitals()[0], f"veilfit check study.json rows.csv --home {world.owners[0].path}"
+    site.assign(arm=["c", *site.arm[1:].replace("c", "a")]).to_csv(tmp_path / "rows.csv")
+    (tmp_path / "study.json").write_text(world.draw_up(described("stay ~ age")).to_json())
+    assert sh(check).stdout.endswith("Ready to submit.\n")
+
+    screened = described("stay ~ age + arm", columns={"arm": COLUMNS["arm"]}, screen=True)
+    (tmp_path / "study.json").write_text(world.draw_up(screened).to_json())
+    printed = sh(check).stdout
+    (left,) = json.loads(sh(f"{check} --json").stdout)["awaiting_screen"]
+    assert "Ready" not in printed
+    assert f"Left to the screen:\n  {left}" in printed
+    assert "arm = c (1 row)" in left
+
+
+def test_an_owner_declines_after_the_screen_or_leaves_after_its_sums(sh, world, tmp_path):
+    finished, stalled, home = world.draw_up(), world.draw_up(described(screen=True)), f"--home {world.owners[0].path}"
+    world.run(finished, DATA)
+    world.reply(stalled, 0, DATA[0])
+    (tmp_path / "finished.json").write_text(finished.to_json())
+    (tmp_path / "stalled.json").write_text(stalled.to_json())
+
+    assert "Add -o decline.json" in sh(f"veilfit decline stalled.json {home}", status=1).stderr
+    assert "`departures`" in sh(f"veilfit decline stalled.json -o decline.json {home}").stdout
+    unasked = sh(f"veilfit leave finished.json -o leave.json {home}", status=1).stderr
+    assert all(text in unasked for text in ("can work out its means", "--yes"))
+    assert not (tmp_path / "leave.json").exists()
+    assert "`departures`" in sh(f"veilfit leave finished.json -o leave.json --yes {home}").stdout
+
+    signed = [files.load(Decline, tmp_path / name) for name in ("decline.json", "leave.json")]
+    assert [(each.study, each.is_leave) for each in signed] == [(stalled.id, False), (finished.id, True)]
+    assert {each.signer for each in signed} == {world.owners[0].card.address}
+    history = sh(f"veilfit history {home}").stdout
+    assert all(f"A study: {what}\n" in history for what in ("sums, round 1", "counts, round 1", "decline", "leave"))
+
+
 def packages_imported(sh, arguments):
     lines = sh(f"{sys.executable} -X importtime -m veilfit {arguments}").stderr.splitlines()
     return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
@@ -149,11 +187,12 @@ def test_commands_import_only_what_they_need(sh, world, tmp_path):
 def test_a_formula_is_linear_beside_the_same_logistic_one(sh, world, tmp_path):
     study = world.draw_up(described("died ~ age", "binomial"))
     (tmp_path / "study.json").write_text(study.to_json())
-    world.run(study, hospitals())
+    linear = world.run(study, hospitals()).fit("died ~ age")
+    assert_within_jitter(linear, hospitals())
     printed = sh(f"veilfit analyze study.json --home {world.researcher.path} --formula 'died ~ age'").stdout
     assert "Odds ratio" in printed
     assert "This is a linear model of died" in printed
-    assert f"{pooled_fit('died ~ age', hospitals()).params['age']:.6g}" in printed
+    assert f"{linear.params['age']:.6g}" in printed
 
 
 def test_a_long_read_shows_a_bar_at_a_terminal_and_lines_elsewhere(sh, world, tmp_path):

@@ -201,7 +201,7 @@ def test_a_waiting_owner_bears_with_an_outage(proxied, proxy):
     log.addHandler(watcher := Watcher())
     log.setLevel(logging.INFO)
     try:
-        assert world.submit(study, 0, SITES[0], timeout=60).rounds == 2
+        assert world.submit(study, 0, SITES[0], timeout=60).rounds == 3
     finally:
         log.removeHandler(watcher)
     others.join()

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 
 import pytest
+from support.clinic import assert_within_jitter
 from support.killing import was_killed
 from support.world import described, line, polyfit
 
@@ -11,17 +12,19 @@ import veilfit
 from veilfit import ChainError, PrivacyError
 
 SITES = [line(seed) for seed in range(3)]
-SETTINGS = {"release": described(guardians=["unused"], quorum=3, deadline="1h"), "round 2": described(robust=True)}
+SETTINGS = {"release": described(guardians=["unused"], quorum=3, deadline="1h"), "last round": described(robust=True)}
 
 
-@pytest.mark.parametrize("role", ["deploy", "open", "submit", "offline", "relay", "release", "analyze", "round 2"])
-def test_a_rerun_after_a_kill_ends_in_the_exact_fit(make_world, anvil, role):
+@pytest.mark.parametrize("role", ["deploy", "open", "submit", "offline", "relay", "release", "analyze", "last round"])
+def test_a_rerun_after_a_kill_ends_in_the_pooled_fit(make_world, anvil, role):
     for step in itertools.count():
         world = make_world(*anvil, guardians=int(role == "release"))
         was_hit = run_study(world, role, step)
-        assert list(world.analyze(world.folder / "study.json")["main"].params) == pytest.approx(
-            polyfit(SITES), rel=1e-12
-        )
+        fit = world.analyze(world.folder / "study.json")["main"]
+        if role == "last round":
+            assert_within_jitter(fit, SITES)
+        else:
+            assert list(fit.params) == pytest.approx(polyfit(SITES), rel=1e-12)
         assert len(world.researcher.recall_all("study")) == 1
         if not was_hit:
             break
@@ -49,10 +52,12 @@ def run_study(world, role, step):
         replies = [world.folder / "reply.json", *(world.reply(path, i, SITES[i]) for i in (1, 2))]
         run("relay", "relay", path, replies, home=world.researcher)
         return hits[0]
-    for i in (0, 1, 2, 1) if role == "round 2" else (1, 2):
+    for i in (0, 1, 2, 0, 1, 2) if role == "last round" else (1, 2):
         with contextlib.suppress(ChainError):
             world.submit(path, i, SITES[i], timeout=0)
-    run("round 2" if role == "round 2" else "submit", "submit", path, SITES[0], home=world.owners[0], consent=True)
+    run(
+        "last round" if role == "last round" else "submit", "submit", path, SITES[0], home=world.owners[0], consent=True
+    )
     for home in world.guardians:
         run("release", "release", path, home=home)
     run("analyze", "analyze", path, home=world.researcher)

@@ -11,6 +11,8 @@ from veilfit.protocol.identity import Identity
 from veilfit.protocol.study import NO_INPUT
 from veilfit.protocol.submission import make_release, make_submission
 from veilfit.stats.model.design import ONE, Atom
+from veilfit.stats.sums.pooled import Product
+from veilfit.stats.sums.slots import from_units
 
 SITES = [line(seed) for seed in range(5)]
 FLEET = described(guardians=["unused"], quorum=3, deadline="2h")
@@ -34,9 +36,12 @@ def fleet(proxied):
     return world, study
 
 
-def unpacked(world, study, submissions, owners):
+def rows_in(world, study, submissions, owners):
     key = world.key(study)
-    return study.packing(1).unpack(key.decrypt(key.public.multiply([each.ciphertexts for each in submissions])), owners)
+    units = study.packing(1).unpack(
+        key.decrypt(key.public.multiply([each.ciphertexts for each in submissions])), owners
+    )
+    return from_units(study.outline.schedule.moments.layout, units, owners)[Product(ONE)]
 
 
 def test_the_fit_is_of_those_present_and_a_late_submission_stays_noise(fleet, proxy):
@@ -57,7 +62,7 @@ def test_the_fit_is_of_those_present_and_a_late_submission_stays_noise(fleet, pr
     assert (analysis.owners, list(analysis["main"].params)) == (3, pytest.approx(polyfit(SITES[:3]), rel=1e-12))
     assert veilfit.verify(veilfit.export_bundle(study, home=world.researcher), rpc=world.rpc).owners == 3
     everything = [each.submission for each in analysis.posted]
-    assert unpacked(world, study, everything, 3)[0] == 90
+    assert rows_in(world, study, everything, 3) == 90
     for subset, owners in (
         ([late], 1),
         ([*everything, late], 4),
@@ -66,18 +71,14 @@ def test_the_fit_is_of_those_present_and_a_late_submission_stays_noise(fleet, pr
         (everything[:-1], 3),
     ):
         with pytest.raises(FitError, match="noise"):
-            unpacked(world, study, subset, owners)
+            rows_in(world, study, subset, owners)
 
 
 def test_two_releases_would_expose_an_owner_so_no_guardian_makes_them(fleet, proxy):
     world, study = fleet
     extra = world.reply(study, 3, SITES[3])
-    assert (
-        unpacked(
-            world, study, [extra, *(make_release(study, each.identity, [extra.signer]) for each in world.guardians)], 1
-        )[0]
-        == 30
-    )
+    releases = [make_release(study, each.identity, [extra.signer]) for each in world.guardians]
+    assert rows_in(world, study, [extra, *releases], 1) == 30
 
     before = proxy.ask("evm_snapshot")
     skip_deadline(proxy)
@@ -135,7 +136,7 @@ def test_an_owner_needs_a_guardian_other_than_itself_and_the_researcher(world):
         world.reply(study, 0, SITES[0])
     replies = [world.reply(study, i, SITES[i], waive=["pins"]) for i in range(3)]
     releases = [make_release(study, each.identity, list(study.owners)) for each in world.guardians]
-    assert unpacked(world, study, replies + releases, 3)[0] == 90
+    assert rows_in(world, study, replies + releases, 3) == 90
 
 
 def test_a_thousand_owners_with_three_in_ten_absent(fleet, proxy):

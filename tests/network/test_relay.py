@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support.clinic import assert_same_terms, hospitals, pooled_fit
+from support.clinic import assert_same_terms, assert_within_jitter, hospitals, pooled_fit
 from support.world import described, line, polyfit
 
 import veilfit
@@ -54,7 +54,7 @@ def test_several_rounds_by_files(online):
         veilfit.relay(study, replies, home=online.researcher, rpc=online.rpc)
         files.append(after := online.folder / f"round-{len(files) + 1}.json")
         veilfit.export_round(study, after, rpc=online.rpc)
-    assert_same_terms(online.analyze(study)["main"], pooled_fit("died ~ age", sites, "binomial"), rel=1e-6)
+    assert_within_jitter(online.analyze(study)["main"], sites)
     with pytest.raises(StudyError, match="another study"):
         online.reply(online.open(described("died ~ age", "binomial")), 0, sites[0], after=files[0])
 

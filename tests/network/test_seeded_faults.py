@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from eth_abi import decode
 from support import faults
-from support.clinic import hospitals, pooled_fit
+from support.clinic import assert_within_jitter, hospitals, pooled_fit
 from support.world import described
 
 import veilfit
@@ -58,7 +58,7 @@ def one_pass(world, mode, proxy, errors):
 
 @pytest.mark.usefixtures("impatient")
 @pytest.mark.parametrize("seed", range(RUNS))
-def test_a_run_ends_in_the_exact_fit(make_world, proxy, seed):
+def test_a_run_ends_in_the_pooled_fit(make_world, proxy, seed):
     rng, mode = random.Random(seed), list(MODES)[seed % len(MODES)]
     world = make_world(proxy.url, owners=3 + (mode == "quorum"), guardians=int(mode == "quorum"))
     homes = [world.researcher, *world.owners, *world.guardians]
@@ -74,7 +74,11 @@ def test_a_run_ends_in_the_exact_fit(make_world, proxy, seed):
         if analysis := one_pass(world, mode, proxy, errors):
             break
     assert analysis, errors[-6:]
-    assert list(analysis["main"].params) == pytest.approx(list(pooled_fit("stay ~ age", SITES[:3]).params), rel=1e-12)
+    if mode == "rounds":
+        assert_within_jitter(analysis["main"], SITES[:3])
+    else:
+        expected = pooled_fit("stay ~ age", SITES[:3]).params
+        assert list(analysis["main"].params) == pytest.approx(list(expected), rel=1e-12)
     assert analysis["main"].nobs == sum(map(len, SITES[:3]))
 
     logs = proxy.ask("eth_getLogs", {"fromBlock": "0x0", "topics": [topic("Submitted")]})
