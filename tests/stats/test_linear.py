@@ -99,8 +99,7 @@ def test_an_aliased_term_is_named_and_the_rest_are_fitted(fit, combine):
 def test_the_energy_data_has_one_aliased_column(fit):
     frame = pd.read_csv(reference_data("energy.csv"))
     terms = [f"X{i}" for i in range(1, 9)]
-    # One value of Y1 has a third decimal, for which its site would jitter.
-    ours = fit(described("Y1 ~ " + "+".join(terms), exact=True), split(frame))["main"]
+    ours = fit(described("Y1 ~ " + "+".join(terms)), split(frame))["main"]
     reference = pooled_fit("Y1 ~ " + "+".join(each for each in terms if each != "X4"), [frame])
     assert ours.aliased == ("X4",)
     np.testing.assert_allclose(

@@ -44,7 +44,7 @@ class Digits:
         if self.measured_rows >= _NEARLY_ALL * self.rows:
             # Saved to a fixed number of significant digits, the smallest values have a few more decimals.
             return first >= third + 4
-        return first > third or first >= _LONG
+        return first >= third + 2 or first >= _LONG
 
 
 def _decimals(values: Floats) -> NDArray[np.int64]:
