@@ -136,6 +136,9 @@ def _sessions(
         try:
             review = check(study, rows, home=home, site=site)
             review.scan.require_rows()
+            for notice in review.notices:
+                warnings[home.card.name, notice] = f"{home.card.name}: {notice}"
+                log.warning("%s", warnings[home.card.name, notice])
             sessions.append(Session(review, functools.partial(warn, home.card.name)))
         except DataError as error:
             faults.append(f"{home.card.name}: {error}")

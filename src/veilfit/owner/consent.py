@@ -38,6 +38,7 @@ class Consent:
                 *sources,
                 f"{review.rows_used:,} rows used, {review.rows_dropped:,} dropped{dataset}",
             ],
+            "Worth a look": review.notices,
             "Variables": _variable_lines(terms.spec),
             "Models": [f"{model.formula} ({model.family})" for model in terms.spec.models],
             "What leaves": [review.what_leaves],

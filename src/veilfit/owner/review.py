@@ -9,7 +9,7 @@ from veilfit import files
 from veilfit.data import sources
 from veilfit.data.problems import Problem
 from veilfit.data.site import Site
-from veilfit.errors import DataError, PrivacyError, StudyError, listing
+from veilfit.errors import DataError, PrivacyError, StudyError, counted, listing
 from veilfit.names import name_key
 from veilfit.owner.ledger import Entry, Ledger
 from veilfit.owner.scan import Scan
@@ -26,6 +26,8 @@ from veilfit.schedule import Schedule
 from veilfit.stats.sums.pooled import labelled
 from veilfit.stats.sums.slots import to_units
 from veilfit.views.review import refusal_lines, review_text
+
+_LARGEST_OFFSET = 50
 
 
 def require_waived(findings: Iterable[Finding], policy: Policy) -> None:
@@ -65,6 +67,17 @@ class Review:
     @property
     def problems(self) -> list[Problem]:
         return self.scan.problems.found
+
+    @property
+    def notices(self) -> list[str]:
+        """What refuses nothing, but would bias the fit if it is a mistake."""
+        codes = [
+            f"{name} is {end.value:.15g} in {end.rows:,} of {counted(distribution.rows, 'row')}, far from its other "
+            "values. If that is a code for missing, list it under [missing] in a --site file."
+            for name, distribution in self.scan.distributions.items()
+            for end in distribution.likely_codes()
+        ]
+        return [*getattr(self.scan.problems, "notices", []), *codes]
 
     @cached_property
     def pinned(self) -> list[Card]:
@@ -142,15 +155,14 @@ class Review:
     def columns(self) -> list[dict[str, Any]]:
         """A local summary of the complete rows. It never leaves the site."""
         summaries, profile = [], self.scan.profile
-        for i, column in enumerate(self.schedule.spec.columns):
+        for column in self.schedule.spec.columns:
             summary: dict[str, Any] = {"name": column.name, "unit": column.unit}
             summary["missing"] = int(self.scan.missing[column.name])
             if profile and column.levels:
                 counts = profile.counts.by_value(column.name)
                 summary["levels"] = {level: counts.get(k, 0) for k, level in enumerate(column.levels)}
             elif profile:
-                mean = profile.totals[i] / profile.rows
-                summary |= {"min": float(profile.lowest[i]), "mean": float(mean), "max": float(profile.highest[i])}
+                summary |= self.scan.distributions[column.name].summary()
             summaries.append(summary)
         return summaries
 
@@ -170,6 +182,7 @@ class Review:
             "rows": {"read": self.scan.rows_read, "used": self.rows_used, "dropped": self.rows_dropped},
             "columns": self.columns(),
             "problems": [problem._asdict() for problem in self.problems],
+            "notices": self.notices,
             "rules": rules,
             "awaiting_screen": self.awaiting_screen,
             "sums": {} if self.scan.problems else self.sums(),
@@ -211,6 +224,12 @@ def check(
     site_data = SiteData(study, schedule, home, data, Site.load(site), name_key(dataset or "") or None)
     scan, whole = site_data.scan, listing(name for name, _ in sources.named_sources(data))
     if scan.profile:
+        for name in _unlogged_offsets(study, scan):
+            cause = (
+                "it is an offset, which is on the log scale, and its values are too large to be logarithms. The "
+                f"formula likely lacks its log: ask the researcher for a study with offset(log({name}))."
+            )
+            scan.problems.add(Problem(whole, name, cause))
         try:
             to_units(schedule.moments.layout, schedule.moments.sums_of(scan.site_moments()), len(study.owners))
         except DataError as error:
@@ -221,6 +240,11 @@ def check(
         cause = f"no row is complete ({gaps or 'there are no rows'}). Check the file, or `veilfit decline` the study."
         scan.problems.add(Problem(whole, None, cause))
     return Review(site_data, policy)
+
+
+def _unlogged_offsets(study: Study, scan: Scan) -> list[str]:
+    names = dict.fromkeys(offset.column for model in study.terms.spec.models for offset in model.bare_offsets)
+    return [name for name in names if scan.distributions[name].highest.value > _LARGEST_OFFSET]
 
 
 def load_policy(source: Policy | files.PathLike | None, home: Home, waive: Iterable[str]) -> Policy:

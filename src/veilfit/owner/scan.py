@@ -16,6 +16,7 @@ from veilfit.data.problems import Problems
 from veilfit.data.reader import Block, Reader
 from veilfit.data.site import Site
 from veilfit.errors import DataError
+from veilfit.owner.distribution import Distribution
 from veilfit.protocol.study import Study
 from veilfit.safeguards.profile import PlacedRows, Profile
 from veilfit.stats.arrays import Values
@@ -36,6 +37,7 @@ class Scan:
     distinct: Counter[str] = field(default_factory=Counter)
     present: Counter[str] = field(default_factory=Counter)
     """With `distinct`, added up over blocks, for the columns that may identify people."""
+    distributions: dict[str, Distribution] = field(default_factory=dict)
     gram: fmpq_mat | None = None
     profile: Profile | None = None
     kept: PlacedRows = field(default_factory=lambda: PlacedRows([], []))
@@ -49,6 +51,10 @@ class Scan:
         self.distinct.update(other.distinct)
         self.present.update(other.present)
         self.kept += other.kept
+        for name, distribution in other.distributions.items():
+            self.distributions[name] = (
+                self.distributions[name] + distribution if name in self.distributions else distribution
+            )
         if other.gram is not None:
             self.gram = other.gram if self.gram is None else self.gram + other.gram
         if other.profile:
@@ -106,6 +112,8 @@ class Scanner:
             rows = PlacedRows([(block.source, numbers)], [values])
             part.profile = self.profile(rows) if self.profile else None
             part.gram = self.gram(values) if self.gram else exact.monomial_gram(self.monomials.computed, values)
+            numbers_only = [column.name for column in self.monomials.spec.columns if not column.levels]
+            part.distributions = {name: Distribution.of(values[name]) for name in numbers_only}
             part.kept = rows if self.keeps_rows else part.kept
         return part
 

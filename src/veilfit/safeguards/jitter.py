@@ -15,8 +15,8 @@ from veilfit.stats.sums.ruling import LIGHT_SPREAD
 FEW_DIFFERING_ROWS = 20
 _LEAST_LEVEL_SIZE = 3
 _WEIGHT_DECIMALS = 12
-# With these the weights have 30 decimals, finer than the sums are sent, so to a reader they are continuous.
-_NOISE_LIMBS = 3
+# With these the weights have 36 decimals, finer than the sums are sent, so to a reader they are continuous.
+_NOISE_LIMBS = 4
 _CHUNK_ROWS = 16_384
 # No study's column has an empty name.
 _CENTRE_NOISE = Atom("")

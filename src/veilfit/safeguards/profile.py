@@ -56,7 +56,6 @@ class Profile:
     rows: int
     lowest: Floats
     highest: Floats
-    totals: Floats
     counts: ValueCounts
     digits: dict[str, Digits]
     """Only a plain study asks."""
@@ -79,7 +78,6 @@ class Profile:
             len(rows),
             np.array([column.min() for column in columns]),
             np.array([column.max() for column in columns]),
-            np.array([column.sum() for column in columns]),
             ValueCounts.of(groups, values),
             {name: Digits.of(values[name]) for name in groups.numbers if spec.is_plain and not spec.exact},
             Fingerprint.of(spec, values, Keying.of(secret)),
@@ -97,7 +95,6 @@ class Profile:
             self.rows + other.rows,
             np.minimum(self.lowest, other.lowest),
             np.maximum(self.highest, other.highest),
-            self.totals + other.totals,
             self.counts.merged(self.groups, other.counts),
             {name: digits + other.digits[name] for name, digits in self.digits.items()},
             self.fingerprint + other.fingerprint,

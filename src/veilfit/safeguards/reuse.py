@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from veilfit.errors import listing
+from veilfit.names import loose_header_key
 from veilfit.records import Record
 from veilfit.safeguards.policy import MIN_ROW_DIFFERENCE, Finding, Policy
 
@@ -16,6 +17,13 @@ MOST_STUDIES = 10
 SAFE_JOINERS = 3
 STUDY_BUCKETS = 16
 _OTHERWISE = "If these are other rows altogether, name them with --dataset."
+
+
+def _place(key: str, keys: Sequence[str]) -> int | None:
+    for spelling in (str, loose_header_key):
+        if spelling(key) in (spelled := [*map(spelling, keys)]):
+            return spelled.index(spelling(key))
+    return None
 
 
 class Contribution(Record):
@@ -41,10 +49,8 @@ class Contribution(Record):
         """Matched by the file's own header first, since a study may call a column anything."""
         pairs = []
         for i, (name, header) in enumerate(zip(self.names, self.headers, strict=True)):
-            if header in other.headers:
-                pairs.append((i, other.headers.index(header)))
-            elif name in other.names:
-                pairs.append((i, other.names.index(name)))
+            places = (_place(header, other.headers), _place(name, other.names))
+            pairs += [(i, place) for place in places if place is not None][:1]
         return pairs
 
     def is_same_data(self, earlier: "Contribution") -> bool:

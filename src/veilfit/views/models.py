@@ -1,5 +1,6 @@
 """The tables of one fitted model."""
 
+import re
 from typing import TYPE_CHECKING
 
 from veilfit.errors import listing
@@ -25,6 +26,8 @@ _FAILURES_BY_STATUS = {
 def failure_text(estimate: "Estimate") -> str | None:
     if estimate.status not in _FAILURES_BY_STATUS:
         return None
+    if estimate.status != "withheld" and (offsets := estimate.design.model.bare_offsets):
+        return f"No fit. The likely cause is an offset that lacks its log: write offset(log({offsets[0].label}))."
     return _FAILURES_BY_STATUS[estimate.status].format(terms=listing(estimate.unsettled, 30) or "its terms")
 
 
@@ -85,6 +88,9 @@ def _remarks(fit: "Fit") -> list[str]:
             f"This is a {family.title} model of {outcome.label}, unlike the study's {other_titles[0]} model: "
             "its coefficients are differences in the mean."
         )
+    for offset in () if fit.failure else fit.estimate.design.model.bare_offsets:
+        if not re.search(r"log|(?<![a-z])ln", offset.column.lower()):
+            remarks.append(f"{offset.label} enters as it is. If it is an exposure, write offset(log({offset.label})).")
     if fit.aliased:
         remarks.append(f"Aliased with earlier terms, and so left out: {', '.join(fit.aliased)}")
     if fit.estimate.withheld:

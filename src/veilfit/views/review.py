@@ -1,5 +1,6 @@
 """What `check` prints. It is plain lines, so that the command starts quickly."""
 
+import math
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,9 @@ from veilfit.views.text import plain_text
 if TYPE_CHECKING:
     from veilfit.owner.review import Review
     from veilfit.safeguards.policy import Finding
+
+# ASCII, so that every terminal and log shows them.
+_BARS = "_.:-=+*#"
 
 
 def review_text(review: "Review") -> str:
@@ -34,7 +38,7 @@ def _verdict(review: "Review") -> str:
     if not review.ok:
         return "`submit` would refuse."
     if not review.schedule.spec.has_rounds:
-        return "Ready to submit."
+        return "Ready to submit, once you have seen what is worth a look." if review.notices else "Ready to submit."
     return "`submit` would send the screen. Its pooled counts then decide whether this site can go on to send sums."
 
 
@@ -59,13 +63,18 @@ def _rows_line(review: "Review") -> str:
 def _column_table(columns: Sequence[Mapping[str, Any]]) -> Table:
     rows, level_lines = [], []
     for column in columns:
-        spread = [number(column.get(key)) for key in ("min", "mean", "max")]
-        rows.append([column["name"], column["unit"] or "", f"{column['missing']:,}", *spread])
+        spread = [number(column.get(key)) for key in ("min", "q1", "median", "mean", "q3", "max")]
+        bars = _bars(column.get("histogram", ()))
+        rows.append([column["name"], column["unit"] or "", f"{column['missing']:,}", *spread, bars])
         if "levels" in column:
             counts = ", ".join(f"{level} {count:,}" for level, count in column["levels"].items())
             level_lines.append(f"{column['name']}: {counts}")
-    header = ["Column", "Unit", "Missing", "Min", "Mean", "Max"]
+    header = ["Column", "Unit", "Missing", "Min", "25%", "Median", "Mean", "75%", "Max", "Min to max"]
     return Table(header=header, rows=rows, notes=level_lines, text_columns=2)
+
+
+def _bars(histogram: Sequence[int]) -> str:
+    return "".join(_BARS[math.ceil(count / max(histogram) * (len(_BARS) - 1))] for count in histogram)
 
 
 def _objections(review: "Review") -> dict[str, list[str]]:
@@ -75,6 +84,7 @@ def _objections(review: "Review") -> dict[str, list[str]]:
     waived = [f"{finding.waiver}: {finding.message}" for finding in review.findings if review.policy.waives(finding)]
     return {
         "Problems": review.scan.problems.lines(),
+        "Worth a look": review.notices,
         "Rules that refuse": refusing,
         "Waived": waived,
         "Left to the screen": review.awaiting_screen,

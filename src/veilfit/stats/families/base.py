@@ -82,10 +82,6 @@ class Family(ABC):
     def site_intercept(self, outcomes: Floats, eta: Floats, weights: Floats, extra: Floats | None) -> float | None:
         """The intercept that fits one site best, or None where that is infinite."""
 
-    def harmless_moves(self, outcomes: Floats) -> Floats:
-        """For each row, the sign in which its linear predictor can run off without a worse fit; else zero."""
-        return 0 * outcomes
-
     def log_shares(self, eta: Floats) -> list[Floats]:
         """Other weights by which the score sums rows, as logarithms. One row must not dominate any."""
         return []

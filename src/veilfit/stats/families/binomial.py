@@ -57,9 +57,6 @@ class Binomial(Family):
             intercept = intercept + step if low < intercept + step < high else (low + high) / 2
         return intercept
 
-    def harmless_moves(self, outcomes: Floats) -> Floats:
-        return 2 * outcomes - 1
-
     def log_shares(self, eta: Floats) -> list[Floats]:
         # The score reveals Σμx, which can rest on one row even where the weights μ(1 − μ) do not.
         return [_log_chance(eta), _log_chance(-eta)]

@@ -46,6 +46,3 @@ class Poisson(Family):
         if not outcomes.any():
             return None
         return float(np.log(weights @ outcomes) - eta.max() - np.log(weights @ np.exp(eta - eta.max())))
-
-    def harmless_moves(self, outcomes: Floats) -> Floats:
-        return np.where(outcomes == 0, -1.0, 0.0)

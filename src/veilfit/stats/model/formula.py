@@ -12,7 +12,7 @@ MAX_DEPTH = 10
 
 _TOKEN = re.compile(rf"`[^`]+`|{PLAIN_NAME.pattern}|[0-9][0-9.]*|\*\*|\S")
 _TRANSFORMS: dict[str, Literal["log", "sqrt"]] = {"log": "log", "sqrt": "sqrt"}
-_ALLOWED = "A formula may use names, `quoted names`, + - : * ( ), I(x^k), log(x), sqrt(x) and offset(x)."
+_ALLOWED = "A formula may use names, `quoted names`, + - : * ( ) ^, I(x^k), log(x), sqrt(x) and offset(x)."
 
 
 def parse_formula(formula: str, name: str = "main", family: str = DEFAULT_FAMILY) -> Model:
@@ -55,6 +55,8 @@ class _Parser:
         terms: list[Term] = []
         sign: str | None = self.accept("+", "-") or "+"
         while sign:
+            while following := self.accept("+", "-"):
+                sign = "+" if following == sign else "-"
             if depth == 0 and (constant := self.accept("0", "1")):
                 self.intercept = (sign == "+") == (constant == "1")
             elif depth == 0 and sign == "+" and self.call("offset"):
@@ -87,9 +89,17 @@ class _Parser:
             self.expect(")")
         else:
             terms = [(self.factor(),)]
-        if self.accept("^", "**"):
+        if not self.accept("^", "**"):
+            return terms
+        # R would take x^2 for x, in silence.
+        if len(terms) < 2:
             self.fail("a power must be wrapped, as in I(x^2)")
-        return terms
+        if (order := self.next()) not in map(str, range(1, MAX_ORDER + 1)):
+            self.fail(f"the order of interactions, as in (a + b)^2, must be a whole number from 1 to {MAX_ORDER}")
+        crossed = terms
+        for _ in range(int(order) - 1):
+            crossed = self.distinct(crossed + self.products(crossed, terms))
+        return crossed
 
     def factor(self) -> Factor:
         if not self.call("I"):

@@ -16,7 +16,8 @@ MAX_POWER = 12
 MAX_ORDER = 4
 MAX_MODELS = 20
 LARGEST_VALUE = 1e40
-ALWAYS_MISSING = ("", "NA", "N/A", "NaN", "null", "?")
+_SAS_MISSING = tuple(f".{code}" for code in ("", *"ABCDEFGHIJKLMNOPQRSTUVWXYZ_"))
+ALWAYS_MISSING = ("", "NA", "N/A", "#N/A", "NaN", "-NaN", "null", "?", *_SAS_MISSING)
 
 
 PLAIN_NAME = re.compile(r"(?:[^\W\d]|\.(?!\d))[\w.]*")
@@ -90,6 +91,11 @@ class Model(Record):
     @property
     def factors(self) -> list[Factor]:
         return [self.outcome, *(factor for term in self.terms for factor in term), *self.offsets]
+
+    @property
+    def bare_offsets(self) -> list[Factor]:
+        """Those that enter a log scale as they are, which is right only if they are logarithms already."""
+        return [offset for offset in self.offsets if offset.is_plain and self.distribution.ratio_name]
 
     @property
     def formula(self) -> str:

@@ -290,7 +290,13 @@ def model_result_name(model: Model) -> str:
 
 def _baseline(model: Model) -> Model:
     """The model with no terms, against which a likelihood ratio is taken."""
-    return Model(name=f"{model.outcome.column[:100]} with no terms", outcome=model.outcome, terms=(), offsets=model.offsets, family=model.family)
+    return Model(
+        name=f"{model.outcome.column[:100]} with no terms",
+        outcome=model.outcome,
+        terms=(),
+        offsets=model.offsets,
+        family=model.family,
+    )
 
 
 def _baseline_name(model: Model) -> str:

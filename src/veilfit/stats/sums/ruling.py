@@ -9,7 +9,7 @@ from veilfit.stats.model.spec import Spec
 SCREEN = "screen"
 """The name of the statistic whose result has a `ruling`."""
 LIGHT_SPREAD = 0.01
-JITTERED_DIGITS = 24
+JITTERED_DIGITS = 29
 """Significant digits in a site's jittered sums: enough to tell collinear columns from nearly collinear ones."""
 MANY_OWNERS = 10
 """Among this many, no search over the sites' counts can find them."""
