@@ -100,6 +100,24 @@ def test_logistic_regression_on_ciphertexts(solved, degree):
     assert (result.to_dict()["approximate"], "is approximate" in result.summary()) == (True, True)
 
 
+def test_an_approximate_fit_has_no_inference(tmp_path):
+    job = outsource.prepare(LOGISTIC, ROWS, tmp_path / "job", method="rns")
+    for channel in job.glob("channel-*"):
+        outsource.solve(channel)
+    result = outsource.finish(job)
+    fit, model = result.fit, result.to_dict()["models"]["main"]
+    assert set(model) == {"formula", "family", "status", "n", "coefficients", "aliased", "events", "brier", "auc"}
+    assert {key for row in model["coefficients"] for key in row} == {"term", "estimate"}
+    assert (list(fit.tidy()), list(fit.predict(ROWS))) == (["estimate"], ["prediction"])
+    assert model["auc"] == pytest.approx(auc(ROWS.died, fit.predict(ROWS).prediction))
+    for summary in (result.summary(), fit.summary()):
+        assert [table.header for table in summary.tables if table.rows] == [["Term", "Approximate coefficient"]]
+        assert "only to rank rows" in summary
+    for name in ("bse", "tvalues", "pvalues", "conf_int", "cov_params", "joint_tests"):
+        with pytest.raises(FitError, match="approximate"):
+            getattr(fit, name)()
+
+
 @pytest.mark.parametrize("name", SETS)
 @pytest.mark.parametrize("degree", [3, 7])
 def test_the_descent_that_finish_holds_the_worker_to_ranks_well(name, degree):

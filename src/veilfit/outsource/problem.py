@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from veilfit.errors import FitError
+from veilfit.outsource.approximate import ApproximateFit
+from veilfit.results.fit import Fit
 from veilfit.stats.arrays import Floats, Values
 from veilfit.stats.families.base import RowFit
-from veilfit.stats.inference.estimate import Estimate, criteria
 from veilfit.stats.inference.linear import fit_linear, least_squares
 from veilfit.stats.model.design import Design, evaluate
 from veilfit.stats.model.monomials import StudyMonomials
@@ -87,25 +88,16 @@ class Problem:
         root = self._inverse_root(at if expected is None else self.fit_rows(expected))
         return float(np.linalg.norm(root.T @ (q.T @ residuals)))
 
-    def estimate(self, coefficients: Floats) -> Estimate:
-        """The worker's coefficients, with errors from the client's own curvature."""
-        size = len(self.design.columns)
-        values = np.full(size, np.nan)
+    def fit(self, coefficients: Floats) -> Fit | ApproximateFit:
+        """The worker's coefficients. Least squares is exact, so it gets errors, from the client's own rows."""
+        spec, values = self.monomials.spec, np.full(len(self.design.columns), np.nan)
         values[self.kept] = coefficients
         if self.is_linear:
-            return dataclasses.replace(fit_linear(self.pooled, self.design), values=values)
-        at, root = self.fit_rows(coefficients), np.zeros((size, len(self.kept)))
-        root[self.kept] = self.unwhitened(self._inverse_root(at))
-        family, deviance = self.design.model.distribution, float(at.deviances.sum())
+            return Fit(spec, dataclasses.replace(fit_linear(self.pooled, self.design), values=values))
+        family = self.design.model.distribution
         extras = family.site_extras(self.y, self.x @ coefficients, np.ones(self.rows), hides_counts=False)
-        statistics = {
-            "events": int(self.y.sum()),
-            "deviance": deviance,
-            **criteria(-deviance / 2, len(self.kept), self.rows),
-            **family.summarise_extras(extras, self.rows),
-        }
-        aliased = tuple(label for j, label in enumerate(self.design.labels) if j not in self.kept)
-        return Estimate(self.design, self.rows, self.rows - len(self.kept), values, root, statistics, aliased)
+        statistics = {"events": int(self.y.sum()), **family.summarise_extras(extras, self.rows)}
+        return ApproximateFit(spec, self.design, self.rows, values, statistics)
 
     def fit_rows(self, coefficients: Floats) -> RowFit:
         return self.design.model.distribution.fit_rows(self.y, self.x @ coefficients)

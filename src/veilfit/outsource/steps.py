@@ -18,6 +18,7 @@ from veilfit.data import sources
 from veilfit.data.site import Site
 from veilfit.errors import DataError, FitError, PrivacyError, StudyError, listing
 from veilfit.outsource import mask, rns
+from veilfit.outsource.approximate import ApproximateFit
 from veilfit.outsource.job import MANIFEST, Manifest, Method, new_folder
 from veilfit.outsource.job_secrets import JobSecretStore
 from veilfit.outsource.problem import Problem
@@ -32,7 +33,7 @@ from veilfit.views.numbers import number
 from veilfit.views.outsourced import outsourced_summary
 from veilfit.views.summary import Summary
 
-OUTSOURCED_VERSION = 1
+OUTSOURCED_VERSION = 2
 """Of `Outsourced.to_dict`."""
 TOLERANCE = 0.05
 """In standard errors."""
@@ -55,14 +56,14 @@ def _method(manifest: Manifest) -> _Method:
 class Outsourced:
     title: str
     method: Method
-    fit: Fit
+    fit: Fit | ApproximateFit
     distance: float
     """From the exact fit, in standard errors: the true gradient, scaled by the curvature."""
     wrong_workers: list[str] = field(default_factory=list)
 
     @property
     def is_approximate(self) -> bool:
-        return not self.fit.estimate.family.is_least_squares
+        return isinstance(self.fit, ApproximateFit)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -161,7 +162,7 @@ def finish(job: files.PathLike, *, home: HomeLike = None) -> Outsourced:
             f"The answer is rejected: by your own rows it is {number(off, 2)} standard errors from the right one, and "
             f"the most allowed is {TOLERANCE}. Prepare a new job, for another worker."
         )
-    fit = Fit(kept.spec, problem.estimate(coefficients))
+    fit = problem.fit(coefficients)
     return Outsourced(kept.title, kept.manifest.method, fit, problem.distance(coefficients), wrong)
 
 
