@@ -1,6 +1,8 @@
 """Reading and writing users' files: documents, TOML settings, and output that is whole or absent."""
 
+import itertools
 import os
+import re
 import tempfile
 import tomllib
 from collections.abc import Callable, Iterator
@@ -11,11 +13,25 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BeforeValidator, ValidationError
 
 from veilfit.errors import HomeError, StudyError, suggestion
-from veilfit.protocol.formats import Document, faults
+from veilfit.protocol.faults import UNKNOWN_KEY, Fault, faults
+from veilfit.protocol.formats import Document
 from veilfit.records import Record, Text
 
 PathLike = str | os.PathLike[str]
 MAX_SETTINGS_BYTES = 1_000_000
+MAX_SETTINGS_DEPTH = 8
+MAX_SETTINGS_ENTRIES = 50_000
+_FAULTS_SHOWN = 20
+# Closing quotes are optional, so that an unclosed string cannot make the search quadratic.
+_TOML_TEXT = re.compile(
+    r"#[^\n]*"
+    r'|"""(?:\\.|[^"\\]|"(?!""))*+"{0,5}'
+    r"|'''(?:[^']|'(?!''))*+'{0,5}"
+    r'|"(?:\\.|[^"\\\n])*+"?'
+    r"|'[^'\n]*+'?",
+    re.DOTALL,
+)
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{MAX_SETTINGS_DEPTH}}}")
 
 D = TypeVar("D", bound=Document)
 R = TypeVar("R", bound=Record)
@@ -40,17 +56,33 @@ def read_toml(path: PathLike) -> dict[str, Any]:
     if len(raw) > MAX_SETTINGS_BYTES:
         raise StudyError(f"{path} is larger than {MAX_SETTINGS_BYTES:,} bytes. Check the path.")
     try:
-        return tomllib.loads(raw.decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
+        text = raw.decode("utf-8-sig")
+        _require_modest(text, path)
+        return tomllib.loads(text)
+    except ValueError as error:
         raise StudyError(f"{path} is not TOML in UTF-8: {error}. Correct it, or check the path.") from None
+
+
+def _require_modest(toml: str, path: PathLike) -> None:
+    """tomllib's memory grows with the square of a key's depth, and by a kilobyte for each table."""
+    outline = _TOML_TEXT.sub("_", toml)
+    depths = itertools.accumulate(1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", outline))
+    if _DEEP_KEY.search(outline) or max(depths, default=0) > MAX_SETTINGS_DEPTH:
+        raise StudyError(
+            f"{path} nests keys or brackets more than {MAX_SETTINGS_DEPTH} deep. Correct it, or check the path."
+        )
+    if sum(map(outline.count, "=.,[")) > MAX_SETTINGS_ENTRIES:
+        raise StudyError(
+            f"{path} has more than {MAX_SETTINGS_ENTRIES:,} keys and values. Shorten it, or check the path."
+        )
 
 
 def labels(value: object) -> object:
     """Lists of levels or codes as text, since TOML lets each be written as a number or a boolean."""
     if isinstance(value, dict):
-        return {key: labels(each) for key, each in value.items()}
+        return {key: labels(entry) for key, entry in value.items()}
     if isinstance(value, list):
-        return [str(each).lower() if isinstance(each, int | float) else each for each in value]
+        return [str(label).lower() if isinstance(label, int | float) else label for label in value]
     return value
 
 
@@ -67,13 +99,14 @@ def validated(
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
-        lines = []
-        for path, cause in faults(error):
-            if cause == "Extra inputs are not permitted":
+        mistakes, lines = faults(error), []
+        for path, cause in mistakes[:_FAULTS_SHOWN]:
+            if cause == UNKNOWN_KEY:
                 known = keys_at(path) if keys_at else list(kind.model_fields)
-                cause = "unknown key." + (suggestion(str(path[-1]), known) or f" The keys are {', '.join(known)}.")
-            cause = cause.replace("Field required", "this key is required").replace("Input should", "should")
-            lines.append(f"  {'.'.join(map(str, path))}{': ' if path else ''}{cause.replace('valid tuple', 'list')}")
+                cause += "." + (suggestion(str(path[-1]), known) or f" The keys are {', '.join(known)}.")
+            lines.append(f"  {Fault(path, cause)}")
+        if len(mistakes) > _FAULTS_SHOWN:
+            lines.append(f"  and {len(mistakes) - _FAULTS_SHOWN:,} more")
         raise StudyError("\n".join([f"Correct {source}:", *lines])) from None
 
 

@@ -8,6 +8,7 @@ from eth_utils.address import to_checksum_address
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, StrictInt, ValidationError
 
 from veilfit.errors import StudyError
+from veilfit.protocol.faults import faults
 from veilfit.records import Record
 
 
@@ -44,11 +45,6 @@ def canonical(value: object) -> bytes:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
 
 
-def faults(error: ValidationError) -> list[tuple[tuple[int | str, ...], str]]:
-    """Where and what, without the offending values, which could be huge or secret."""
-    return [(each["loc"], each["msg"].removeprefix("Value error, ")) for each in error.errors()]
-
-
 class Document(Record):
     """A record that is stored as a file of its own."""
 
@@ -82,9 +78,7 @@ class Document(Record):
         try:
             document = cls.model_validate(fields)
         except ValidationError as error:
-            path, cause = faults(error)[0]
-            where = ".".join(map(str, path))[:100] + ": " if path else ""
-            raise StudyError(f"{source} is damaged or has been altered ({where}{cause}). {again}") from None
+            raise StudyError(f"{source} is damaged or has been altered ({faults(error)[0]}). {again}") from None
         if document.version != version:
             raise StudyError(f"{source} is damaged or has been altered (it is not of version {version}). {again}")
         return document
