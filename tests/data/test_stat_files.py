@@ -105,6 +105,13 @@ def test_a_sas_catalog_beside_the_data_gives_the_labels(tmp_path, monkeypatch):
     assert read(path, arm=("placebo", "drug"))["arm"][:2] == ["Placebo", "Drug"]
 
 
+def test_copied_rows_are_pointed_out(tmp_path):
+    pyreadstat.write_sav(pd.concat([FRAME, FRAME[:5]]), path := tmp_path / "data.sav")
+    reading = Reading("data.sav", Vocabulary([Column(name="arm")], (), Site()), Site(), Problems())
+    list(stat_files.stat_file_tables(path, reading))
+    assert "row 51 repeats row 1," in "".join(reading.problems.notices)
+
+
 def test_text_in_another_encoding(tmp_path):
     pyreadstat.write_xport(pd.DataFrame({"SIZE": ["gro#"]}), path := tmp_path / "data.xpt")
     path.write_bytes(path.read_bytes().replace(b"gro#", "groß".encode("cp1252")))

@@ -13,14 +13,11 @@ from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
-import numpy as np
-import polars as pl
 from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
     CellError,
-    CellErrorType,
     PasswordError,
     SheetTypeEnum,
     SheetVisibleEnum,
@@ -29,7 +26,7 @@ from python_calamine import (
 from veilfit.data.merged_cells import unmerged
 from veilfit.data.ods_survey import CONTENT_PART, ods_surveys
 from veilfit.data.sheet_survey import SheetSurvey
-from veilfit.data.table import HEAD_ROWS, Reading, Table
+from veilfit.data.table import HEAD_ROWS, Reading
 from veilfit.data.xlsx_survey import WORKBOOK_PART, XlsxParts
 from veilfit.errors import DataError, listing
 from veilfit.names import header_key
@@ -177,7 +174,7 @@ def _text(value: object, mark: str) -> str:
         # A cell that Excel holds as a number must not look as if it had a thousands separator.
         return (text + "0" if text[-4:-3] == "." and "e" not in text else text).replace(".", mark)
     if isinstance(value, CellError):
-        return "N/A" if value.type == CellErrorType.NA else value.value
+        return value.value
     return str(value).upper() if isinstance(value, bool) else str(value)
 
 
@@ -185,14 +182,3 @@ def _trimmed(cells: list[str]) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
-
-
-def excel_tables(path: Path, reading: Reading) -> Iterator[Table]:
-    rows = list(workbook_rows(path, reading))
-    at = reading.header_row(rows[:HEAD_ROWS])[1]
-    positions = reading.positions(rows[at] if rows else [])
-    body = [(row, cells) for row, cells in enumerate(rows[at + 1 :], at + 2) if "".join(cells).strip()]
-    if body and positions:
-        columns = {name: ["".join(cells[j : j + 1]) for _, cells in body] for name, j in positions.items()}
-        yield Table(pl.DataFrame(columns), np.array([row for row, _ in body]))
-        reading.check_last_row(body[-1][1], body[-1][0], positions)

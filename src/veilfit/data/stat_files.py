@@ -2,12 +2,14 @@
 
 import codecs
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from veilfit.data.repeats import RepeatedRows
 from veilfit.data.table import BLOCK_CELLS, Reading, Table
 from veilfit.data.value_labels import ValueLabels
 from veilfit.errors import DataError
@@ -39,6 +41,20 @@ def stat_file_tables(path: Path, reading: Reading) -> Iterator[Table]:
         frame = pl.DataFrame({name: labels[name].applied(chunk[variable]) for name, variable in variables.items()})
         yield Table(frame, np.arange(start, start + frame.height))
         start += frame.height
+    _notice_repeats(file, reading)
+
+
+def _notice_repeats(file: "_StatFile", reading: Reading) -> None:
+    """This needs every column, but a fault in one that the study does not use must not refuse the file."""
+    repeats, start = RepeatedRows(reading), 1
+    with suppress(DataError):
+        for chunk in file.chunks([variable for variable in file.variables if variable]):
+            cells = pl.DataFrame(chunk).cast(pl.String)
+            repeats.add(cells, np.arange(start, start + cells.height))
+            start += cells.height
+            if start > repeats.most_rows(cells.width):
+                break
+    repeats.report()
 
 
 class _StatFile:
