@@ -1,6 +1,8 @@
 """Each way of saving a file gives the clean file's sums, or a message that names the cause."""
 
+import csv
 import gzip
+import io
 import random
 from fractions import Fraction
 
@@ -16,6 +18,7 @@ from support.world import World, described
 import veilfit
 from veilfit import DataError, Site, StudyError
 from veilfit.data import text
+from veilfit.data.table import Reading
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -55,8 +58,8 @@ def _blocks(request, monkeypatch):
     """Small blocks send a small file down the path that large ones take."""
     if request.param == "in blocks":
         monkeypatch.setattr(text, "HEAD_LINES", 8)
-        monkeypatch.setattr(text, "FIRST_BLOCK", 40)
-        monkeypatch.setattr(text, "BLOCK", 90)
+        monkeypatch.setattr(text, "CHUNK", 90)
+        monkeypatch.setattr(Reading, "block_rows", lambda *_: 4)
 
 
 def assert_clean(review, read):
@@ -102,31 +105,25 @@ def test_text_as_people_save_it(read, variant):
 
 @pytest.mark.usefixtures("_blocks")
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_notes_with_line_breaks_keep_to_the_fast_path(read, monkeypatch, ending):
-    monkeypatch.delattr(text._Text, "_irregular")
+def test_notes_with_line_breaks_stay_in_their_cell(read, ending):
     noted = FRAME.assign(note='Seen "today",\n\ntotal, 3')
     assert_clean(read(noted.to_csv(index=False).replace("\n", ending)), read)
 
 
 @pytest.mark.usefixtures("_blocks")
 @pytest.mark.parametrize("seed", range(4))
-def test_the_fast_path_reads_quotes_and_breaks_as_the_csv_module_does(read, studies, monkeypatch, seed):
+def test_quotes_breaks_and_ragged_rows_are_numbered_as_the_csv_module_does(read, studies, seed):
     rng = random.Random(seed)
-    notes = ["a", '"b\nc"', '"d,\n1"', '"e""\n\n""f"', '""', '"g,1,2,3\n4"']
-    strays = ['"', '5" h', '"i', 'j"', '"k"l', "\n", ",", ' "m\nn"']
-
-    def outcome(content):
-        review = read(content, study=studies[2])
-        return review.scan.rows_read, review.sums(), sorted(review.problems, key=repr)
-
-    for _ in range(25):
-        cells = notes[: rng.randint(2, 6)] * 8 + rng.sample(strays, rng.randrange(3))
-        rows = [f"{rng.choice(cells)},{i},{rng.choice(cells)},{i * i}\n" for i in range(20)]
+    notes = ["a", '"b\nc"', '"d,\n1"', '"e""\n\n""f"', '""', '5" h', 'j"', '"k"l']
+    for _ in range(10):
+        rows = [f"{rng.choice(notes)},{i},{rng.choice(notes)},{i * i}\n" for i in range(40)]
+        for _ in range(rng.randrange(8)):
+            rows.insert(rng.randrange(8, 41), rng.choice(["\n", " \n", ",\n", "z\n", "a,1,b,2,c\n", "a,no,b,2\n"]))
         content = "".join(["a,x,b,y\n", *rows])
-        with monkeypatch.context() as patch:
-            patch.setattr(text, "regular_rows", lambda *_: 0)
-            expected = outcome(content)
-        assert outcome(content) == expected, content
+        records = list(enumerate(csv.reader(io.StringIO(content)), start=1))[1:]
+        bad = {row for row, cells in records if "".join(cells).strip() and (len(cells) != 4 or cells[1] == "no")}
+        review = read(content, study=studies[2])
+        assert ({problem.row for problem in review.problems}, review.rows_used) == (bad, 40), content
 
 
 def test_gzip_parquet_and_several_files(read, tmp_path):
@@ -219,7 +216,7 @@ def with_row(row, base=LINES):
         (with_row('9,"1,5",klein,1'), "Use one mark", "1,5"),
         (with_row("9;1.5;klein;1", GERMAN.splitlines()), "Use one mark", "1.5"),
         (with_row("9;1.500;klein;1", GERMAN.splitlines()), "--decimal", "1.500"),
-        ("\n".join([*LINES[:30], "Total,51000,,3.2"]), "looks like a total", "Total"),
+        ("\n".join([*LINES[:30], "Total,51000,,3.2"]), "look like totals", "Total"),
         ("\n".join([*LINES[:30], '"9,1,klein,1', '8",2,klein,1']), "stray quote", "9,1,klein,1\n8"),
     ],
 )

@@ -33,22 +33,27 @@ class NumberStyle:
     """The columns that have shown a thousands separator beyond doubt."""
 
     def parse(self, columns: dict[str, pl.Series]) -> dict[str, Parsed]:
-        if self.mark == ".":
-            return {name: self._with_point(name, text) for name, text in columns.items()}
-        readings = {name: _readings(text) for name, text in columns.items()}
-        if self.mark is None and readings:
-            points, commas = (sum(int(each["only" + mark].sum()) for each in readings.values()) for mark in ".,")
+        if self.mark is None and columns:
+            marked = [_readings(text.filter(text.str.contains("[.,]"))) for text in columns.values()]
+            points, commas = (sum(int(cells["only" + mark].sum()) for cells in marked) for mark in ".,")
             if points or commas or self.presumes_point:
                 self.mark = "," if commas > points else "."
-        return {name: self._settle(name, each) for name, each in readings.items()}
+        cell = pl.all()
+        if self.mark != ".":
+            cell = pl.when(~cell.str.contains(".", literal=True)).then(cell).name.keep()
+        if self.mark == ",":
+            cell = cell.str.replace(",", ".", literal=True)
+        plain = pl.DataFrame(columns).select(cell.cast(pl.Float64, strict=False))
+        return {name: self._completed(name, text, plain[name]) for name, text in columns.items()}
 
-    def _with_point(self, name: str, text: pl.Series) -> Parsed:
+    def _completed(self, name: str, text: pl.Series, plain: pl.Series) -> Parsed:
         """Most cells are plain numbers, so only the rest get the careful reading."""
-        plain = text.cast(pl.Float64, strict=False)
         parsed = Parsed(plain.to_numpy(writable=True), *np.zeros((2, len(text)), bool))
-        if len(rest := np.flatnonzero(plain.is_null().to_numpy())):
-            for whole, part in zip(parsed, self._settle(name, _readings(text.gather(rest))), strict=True):
-                whole[rest] = part
+        if plain.null_count():
+            rest = (plain.is_null() & text.str.contains("[0-9]")).arg_true().to_numpy()
+            if len(rest):
+                for whole, part in zip(parsed, self._settle(name, _readings(text.gather(rest))), strict=True):
+                    whole[rest] = part
         return parsed
 
     def _settle(self, name: str, readings: pl.DataFrame) -> Parsed:

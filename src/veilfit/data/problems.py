@@ -25,6 +25,8 @@ class Problems:
     found: list[Problem] = field(default_factory=list)
     counts: Counter[Problem] = field(default_factory=Counter)
     """By kind: a problem without its row and value."""
+    notices: list[str] = field(default_factory=list)
+    """Sentences on what deserves a look, but does not stop the data from being used."""
 
     def __bool__(self) -> bool:
         return bool(self.counts)
@@ -35,7 +37,13 @@ class Problems:
         self.found += places or ([] if self.counts[kind] else [kind])
         self.counts[kind] += count
 
+    def notice(self, sentence: str) -> None:
+        if sentence not in self.notices:
+            self.notices.append(sentence)
+
     def merge(self, other: "Problems") -> None:
+        for sentence in other.notices:
+            self.notice(sentence)
         for kind, count in other.counts.items():
             self.add(kind, other._cells(kind), count)
 

@@ -3,19 +3,20 @@
 import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from veilfit.data import sources
 from veilfit.data.numbers import Parsed
-from veilfit.data.problems import Problem, Problems
+from veilfit.data.problems import KEPT_PER_KIND, Problem, Problems
 from veilfit.data.site import Site, Vocabulary
 from veilfit.data.table import Reading, Rows, Table
 from veilfit.errors import counted, listing
-from veilfit.names import NUMERAL, level_key
+from veilfit.names import NEGLIGIBLE, NUMERAL, level_key
 from veilfit.stats.arrays import MOST_BLOCK_ROWS, Floats, Mask
 from veilfit.stats.model.spec import LARGEST_VALUE, Column, Model, Spec
 from veilfit.stats.sums.exact import has_more_decimals
@@ -25,6 +26,7 @@ _PROGRESS_SECONDS = 2
 _UNKNOWN_LEVEL = -1
 # Single values below 10⁻⁶⁴ count as zero, which is harmless only beside far larger ones.
 _SMALLEST_COLUMN = 1e-45
+_SAS_ZERO = (5.39e-79, 5.41e-79)
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,22 @@ class Block:
         if self.complete.all():
             return self.rows, self.values
         return self.rows[self.complete], {name: each[self.complete] for name, each in self.values.items()}
+
+
+@dataclass
+class _ColumnHistory:
+    """What a column of numbers has held so far, for the faults that only the whole of it shows."""
+
+    largest: float = 0
+    tiny_cells: list[tuple[int, str]] = field(default_factory=list)
+    flag_cells: list[tuple[int, str]] = field(default_factory=list)
+    is_binary: bool = True
+
+    def report(self, reading: Reading, name: str) -> None:
+        if self.tiny_cells and self.largest < _SMALLEST_COLUMN:
+            reading.report("too small to carry, like all those around it. Rescale the column.", name, self.tiny_cells)
+        if self.flag_cells and not self.is_binary:
+            reading.report("a word for 0 or 1, in a column of other numbers. Correct it.", name, self.flag_cells)
 
 
 class Reader:
@@ -62,19 +80,22 @@ class Reader:
     def blocks(self, name: str, source: sources.Data) -> Iterator[Block]:
         reading = Reading(name, self.vocabulary, self.site, self.problems)
         rows, reported, is_long = 0, time.monotonic(), False
+        histories = defaultdict[str, _ColumnHistory](_ColumnHistory)
         for table in sources.tables(source, reading):
             for start in range(0, len(table.rows), MOST_BLOCK_ROWS):
                 part = slice(start, start + MOST_BLOCK_ROWS)
-                yield self._clean(Table(table.frame[part], table.rows[part]), reading)
+                yield self._clean(Table(table.frame[part], table.rows[part]), reading, histories)
             rows += len(table.rows)
             if time.monotonic() - reported > _PROGRESS_SECONDS:
                 # The mark lets a front end show these records as one bar, which the next record ends.
                 log.info("Reading %s: %s rows so far", name, f"{rows:,}", extra={"is_progress": True})
                 reported, is_long = time.monotonic(), True
+        for column, history in histories.items():
+            history.report(reading, column)
         if is_long:
             log.info("Read %s: %s rows", name, f"{rows:,}")
 
-    def _clean(self, table: Table, reading: Reading) -> Block:
+    def _clean(self, table: Table, reading: Reading, histories: dict[str, _ColumnHistory]) -> Block:
         vocabulary = self.vocabulary
         raw = {series.name: _simplified(series) for series in table.frame}
         text = {name: each for name, each in raw.items() if each.dtype == pl.String and not vocabulary.levels[name]}
@@ -86,7 +107,7 @@ class Reader:
             if vocabulary.levels[name]:
                 cells.read_levels(vocabulary.levels[name], vocabulary.missing[name])
             else:
-                cells.read_numbers(parsed.get(name), vocabulary.missing[name])
+                cells.read_numbers(parsed.get(name), vocabulary.missing[name], vocabulary.flags[name], histories[name])
                 cells.check_numbers(self.models)
             if name in self.counted:
                 distinct[name] = cells.count_distinct()
@@ -134,15 +155,38 @@ class _ColumnReader:
             f"not one of the levels {listing(map(repr, self.column.levels or ()), 12)}. {advice}, or correct it.",
         )
 
-    def read_numbers(self, parsed: Parsed | None, missing: set[str]) -> None:
+    def read_numbers(
+        self, parsed: Parsed | None, missing: set[str], flags: dict[str, int], history: _ColumnHistory
+    ) -> None:
         self.values = parsed.values if parsed else self.raw.cast(pl.Float64).to_numpy()
+        if parsed and np.isnan(parsed.values).any():
+            self._read_words(parsed, missing, flags, history)
+        elif "" in flags:
+            self.values = np.where(np.isnan(self.values), flags[""], self.values)
+        sizes = abs(self.values)
+        if np.fmin.reduce(sizes) < _SMALLEST_COLUMN and (is_tiny := (sizes > 0) & (sizes < _SMALLEST_COLUMN)).any():
+            is_tiny &= (sizes < _SAS_ZERO[0]) | (sizes > _SAS_ZERO[1])
+            history.tiny_cells = history.tiny_cells or self._first_cells(is_tiny)
+            self.values = np.where(sizes < NEGLIGIBLE, 0.0, self.values)
         if codes := [float(code) for code in missing if NUMERAL.fullmatch(code)]:
             self.values = np.where(np.isin(self.values, codes), np.nan, self.values)
-        if not parsed or not np.isnan(parsed.values).any():
-            return
+        if history.largest < _SMALLEST_COLUMN:
+            history.largest = float(np.fmax.reduce(abs(self.values), initial=history.largest))
+        history.is_binary = history.is_binary and bool(np.isin(self.values[~np.isnan(self.values)], (0, 1)).all())
+
+    def _first_cells(self, is_chosen: Mask) -> list[tuple[int, str]]:
+        return [(int(self.rows[at]), str(self.raw[int(at)])) for at in np.flatnonzero(is_chosen)[:KEPT_PER_KIND]]
+
+    def _read_words(self, parsed: Parsed, missing: set[str], flags: dict[str, int], history: _ColumnHistory) -> None:
         labels = self.raw.fill_null("")
-        present = [label for label in labels.filter(np.isnan(self.values)).unique() if level_key(label) not in missing]
-        unread = np.isnan(parsed.values) & labels.is_in(present).to_numpy()
+        keys = {label: level_key(label) for label in labels.filter(np.isnan(parsed.values)).unique()}
+        if words := {label: float(flags[key]) for label, key in keys.items() if key in flags}:
+            flagged = labels.replace_strict(words, default=None, return_dtype=pl.Float64).to_numpy()
+            self.values = np.where(np.isnan(flagged), self.values, flagged)
+            history.flag_cells = history.flag_cells or self._first_cells(~np.isnan(flagged))
+        if not (unknown := [label for label, key in keys.items() if key not in missing and key not in flags]):
+            return
+        unread = np.isnan(parsed.values) & labels.is_in(unknown).to_numpy()
         self._refuse(
             unread & parsed.ambiguous,
             "the mark could be a decimal mark or a thousands separator. Say which is the decimal mark: "
@@ -167,8 +211,6 @@ class _ColumnReader:
                 abs(self.values) > LARGEST_VALUE,
                 "so large that its sums would overflow. Correct or rescale it.",
             )
-        if 0 < max(-lowest, highest) < _SMALLEST_COLUMN:
-            self._refuse(abs(self.values) > 0, "too small to carry, like all those around it. Rescale the column.")
         if column.range and (lowest < column.range[0] or highest > column.range[1]):
             unit = f" {column.unit}" if column.unit else ""
             self._refuse(

@@ -3,24 +3,26 @@
 import filecmp
 import itertools
 import os
-import sys
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
+from veilfit.data.frames import frame_tables
+from veilfit.data.grid import row_tables
+from veilfit.data.stat_files import STAT_SUFFIXES, stat_file_tables
 from veilfit.data.table import Reading, Table
-from veilfit.data.text import text_tables
 from veilfit.errors import DataError
 
 Data = Any
 """A path, a pandas, polars or Dask frame, a structured array, a dict of columns, or a list of these."""
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+_CALENDAR_DAYS = (-719_160, 2_932_895)
 
 
 def is_path(source: Data) -> bool:
@@ -46,12 +48,25 @@ def named_sources(data: Data) -> list[tuple[str, Data]]:
 def as_text(series: pl.Series) -> pl.Series:
     if series.dtype.is_numeric() or series.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Null):
         return series.cast(pl.String)
-    return pl.Series([None if cell is None else str(cell) for cell in series.to_list()], dtype=pl.String)
+    if series.dtype.is_nested():
+        return series.is_null().replace_strict({True: None, False: "several values"}, return_dtype=pl.String)
+    is_far = _is_beyond_calendar(series)
+    cells = series.to_frame().select(pl.when(~is_far).then(pl.first())).to_series() if is_far.any() else series
+    text = pl.Series([None if cell is None else str(cell) for cell in cells.to_list()], dtype=pl.String)
+    return text.scatter(is_far.arg_true(), "a time out of range")
+
+
+def _is_beyond_calendar(series: pl.Series) -> pl.Series:
+    """Python holds only the years 1 to 9999, and a time zone may add a day."""
+    if not isinstance(series.dtype, pl.Date | pl.Datetime | pl.Duration):
+        return pl.repeat(False, len(series), eager=True)
+    per_day = 1 if isinstance(series.dtype, pl.Date) else 86_400 * _TICKS_PER_SECOND[series.dtype.time_unit]
+    return ~(series.to_physical().cast(pl.Float64) / float(per_day)).is_between(*_CALENDAR_DAYS).fill_null(True)
 
 
 def tables(source: Data, reading: Reading) -> Iterator[Table]:
     try:
-        yield from _file_tables(Path(source), reading) if is_path(source) else _frame_tables(source, reading)
+        yield from _file_tables(Path(source), reading) if is_path(source) else frame_tables(source, reading)
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise DataError(f"Cannot read {reading.source}: {cause}. Check the path, or save it again.") from None
@@ -62,57 +77,13 @@ def _file_tables(path: Path, reading: Reading) -> Iterator[Table]:
         raise DataError(f"{path} is not a regular file. Name the file, or the files, that hold the rows.")
     if path.suffix.lower() in (".parquet", ".pq"):
         # Resolved, so that polars cannot take the name for a URL.
-        return _frame_tables(pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False), reading)
+        return frame_tables(pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False), reading)
+    if path.suffix.lower() in STAT_SUFFIXES:
+        return stat_file_tables(path, reading)
     if path.suffix.lower() in _WORKBOOKS:
-        from veilfit.data.excel import excel_tables
+        from veilfit.data.excel import workbook_rows
 
-        return excel_tables(path, reading)
+        return row_tables(workbook_rows(path, reading), reading)
+    from veilfit.data.text import text_tables
+
     return text_tables(path, reading)
-
-
-def _frame_tables(frame: Data, reading: Reading) -> Iterator[Table]:
-    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        header: Sequence[str] = frame.collect_schema().names()
-        chosen = {name: pl.nth(at) for name, at in reading.positions(header).items()}
-        frame = frame.select(**chosen)
-    else:
-        header, column_at = _columns(frame)
-        frame = pl.DataFrame({name: _series(column_at(at)) for name, at in reading.positions(header).items()})
-    size, start = reading.block_rows(len(frame.collect_schema())), 1
-    parts = frame.collect_batches(chunk_size=size) if isinstance(frame, pl.LazyFrame) else frame.iter_slices(size)
-    for part in parts:
-        if part.height and part.width:
-            yield Table(part, np.arange(start, start + part.height))
-        start += part.height
-
-
-def _columns(frame: Data) -> tuple[Sequence[str], Callable[[int], Any]]:
-    if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
-        return [*map(str, frame.columns)], lambda at: frame.iloc[:, at]
-    if isinstance(frame, Mapping):
-        return [*map(str, frame)], list(frame.values()).__getitem__
-    if isinstance(frame, np.ndarray) and (names := frame.dtype.names):
-        return names, lambda at: frame[names[at]]
-    raise DataError(
-        f"A {type(frame).__name__} has no column names. Pass a path, a pandas or polars frame, "
-        "a structured array, or a dict such as {'x': array[:, 0], 'y': array[:, 1]}."
-    )
-
-
-def _series(column: Any) -> pl.Series:
-    if isinstance(column, pl.Series):
-        return column
-    dtype = getattr(column, "dtype", None)
-    # NumPy would turn a pandas column's gaps into NaN or NaT, and drop an array's mask.
-    absent = np.asarray(column.isna()) if hasattr(column, "isna") else np.ma.getmask(column)
-    if hasattr(dtype, "numpy_dtype") and getattr(dtype, "kind", "O") in "biuf":
-        column = column.fillna(column.dtype.numpy_dtype.type(0)).to_numpy(column.dtype.numpy_dtype)
-    array = np.asarray(column, dtype=object if dtype is None else None)
-    if array.ndim != 1:
-        raise DataError("Each column must be one list or array of values. Pass one per name.")
-    if array.dtype.kind in "biuf":
-        series = pl.Series(array.astype(array.dtype.newbyteorder("="), copy=False))
-    else:
-        cells = (array.astype(str) if array.dtype.kind in "SMm" else array).tolist()
-        series = pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
-    return series.clone().scatter(np.flatnonzero(absent), None) if np.any(absent) else series

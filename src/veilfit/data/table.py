@@ -1,4 +1,4 @@
-"""What the readers of all formats share: finding the header, and the pieces that they hand on."""
+"""What the readers of all formats share: matching the header, and the pieces that they hand on."""
 
 import re
 from collections import Counter
@@ -14,7 +14,7 @@ from veilfit.data.numbers import NumberStyle
 from veilfit.data.problems import Problem, Problems
 from veilfit.data.site import Site, Vocabulary
 from veilfit.errors import listing, suggestion
-from veilfit.names import header_key, name_key
+from veilfit.names import NUMERAL, header_key
 from veilfit.stats.arrays import MOST_BLOCK_ROWS
 
 HEAD_ROWS = 100
@@ -23,7 +23,16 @@ BLOCK_CELLS = 1_000_000
 
 Rows = NDArray[np.int64]
 
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|summe|gesamt)( ?\(.*\))?:?")
+_FIGURES = re.compile(r"[\W_]*[0-9][\W0-9]*")
+
+
+def is_number(cell: str) -> bool:
+    """Loosely, so that `<5`, `12%` and a date are too."""
+    return bool(_FIGURES.fullmatch(cell) or NUMERAL.fullmatch(cell.strip().lower()))
+
+
+def is_heading(row: Sequence[str]) -> bool:
+    return any(cell.strip() for cell in row) and not any(map(is_number, row))
 
 
 class Table(NamedTuple):
@@ -62,7 +71,11 @@ class Reading:
             for row, count in zip(head, filled, strict=True)
         ]
         best = max(scores, default=(0, 0))
-        return best, scores.index(best) if scores else 0
+        at = scores.index(best) if scores else 0
+        if scores and not best[0] and not is_heading(head[at]):
+            # Over row names, a header has fewer cells than its records.
+            at = next((row for row in reversed(range(at)) if is_heading(head[row]) and 2 * filled[row] >= usual), at)
+        return best, at
 
     def positions(self, header: Sequence[str]) -> dict[str, int]:
         """Where each wanted column is. Absent and repeated ones are reported."""
@@ -84,8 +97,7 @@ class Reading:
                 )
         return found
 
-    def check_last_row(self, cells: Sequence[str], row: int, positions: dict[str, int]) -> None:
-        """A total under the data would pass for one more row, when its label is in a column that is not read."""
-        first = next((i for i, cell in enumerate(cells) if cell.strip()), None)
-        if first is not None and first not in positions.values() and _TOTAL.fullmatch(name_key(cells[first])):
-            self.report("the last row looks like a total, not a record. Remove it.", cells=[(row, cells[first])])
+    def unused(self, width: int, positions: dict[str, int]) -> list[int]:
+        """Where a label could go unseen. In a column that the study reads, it is refused as a value."""
+        used = set(positions.values()) if self.vocabulary else set()
+        return [at for at in range(width) if at not in used]

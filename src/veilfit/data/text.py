@@ -1,46 +1,55 @@
-"""CSV and TSV, in blocks. polars parses a block that is plainly regular, and the csv module any other."""
+"""CSV and TSV. pyarrow splits the cells and reports ragged rows; every cell is handed on as text."""
 
-import csv
+import atexit
 import gzip
 import io
 import itertools
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import charset_normalizer
 import numpy as np
 import polars as pl
+import pyarrow as pa
+from pyarrow import csv
 
-from veilfit.data.csv_rows import has_empty_row, last_row, regular_rows
-from veilfit.data.pipeline import ahead
-from veilfit.data.table import HEAD_ROWS, Reading, Table
+from veilfit.data.grid import Grid, grid_tables
+from veilfit.data.header import Header, find_header
+from veilfit.data.table import BLOCK_CELLS, HEAD_ROWS, Reading, Rows, Table
 from veilfit.errors import DataError
-from veilfit.names import NUMERAL
 
 MAX_LINE = 1 << 20
 HEAD_LINES = 2 * HEAD_ROWS
-FIRST_BLOCK, BLOCK = 1 << 18, 5 << 20
-_LONG_CELL = 1 << 14
+CHUNK = 1 << 18
+MOST_EMPTY_ROWS = 2_000_000
+"""Beyond one for each record. A spreadsheet may export all of its million rows."""
+_FEWEST_CHUNK_LINES = 1000
 _ENCODING_SAMPLE = 1 << 18
 _SEPARATORS = ",;\t|"
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 
 
 def text_tables(path: Path, reading: Reading) -> Iterator[Table]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     with _open(path) as file:
-        sample = file.read(_ENCODING_SAMPLE)
-    encoding = reading.site.encoding or _encoding(sample, path)
-    with _open(path) as file:
-        # Most files are already what polars reads, and decoding them would add a tenth to the time.
-        is_ready = encoding == "utf_8" and b"\n" in sample and not re.search(b"\r[^\n]", sample)
-        try:
-            yield from _Text(file if is_ready else _Recoded(file, encoding), reading).tables()
-        except (csv.Error, UnicodeError) as error:
-            raise DataError(f"{path} cannot be read as a table ({error}). Save it again as CSV in UTF-8.") from None
+        encoding = reading.site.encoding or _encoding(file.read(_ENCODING_SAMPLE), path)
+    try:
+        with io.TextIOWrapper(_open(path), encoding, errors="replace") as text:
+            start = _first_lines(text, reading)
+            heads = {separator: _split(start, separator) for separator in _SEPARATORS}
+            separator = max(heads, key=lambda separator: reading.header_row(heads[separator][:HEAD_ROWS])[0])
+            reading.style.presumes_point = separator == ","
+            header = find_header(heads[separator], reading, _has_quoted_row_numbers(start, separator))
+            body = _Body(_Chunks(start, text, header.width, reading), separator, header, reading)
+            with closing(body.grids()) as grids:
+                yield from grid_tables(grids, header.names, reading)
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        if "straddl" in str(error):
+            raise DataError(f"{path} has a quote that is never closed. Close or remove it.") from None
+        raise DataError(f"{path} cannot be read as a table ({error}). Save it again as CSV in UTF-8.") from None
 
 
 def _open(path: Path) -> IO[bytes]:
@@ -57,165 +66,195 @@ def _encoding(head: bytes, path: Path) -> str:
     return "utf_8" if match.encoding == "ascii" else match.encoding
 
 
-class _Recoded:
-    """Text in any encoding, read as UTF-8."""
-
-    def __init__(self, file: IO[bytes], encoding: str) -> None:
-        self._text = io.TextIOWrapper(file, encoding, errors="replace")
-
-    def read(self, size: int) -> bytes:
-        return self._text.read(size).encode()
-
-    def readline(self, size: int) -> bytes:
-        return self._text.readline(size).encode()
+def _line(text: IO[str], reading: Reading) -> str:
+    line = text.readline(MAX_LINE)
+    if len(line) >= MAX_LINE:
+        raise DataError(f"{reading.source} has a line of over {MAX_LINE:,} characters. Check that it is CSV.")
+    return line
 
 
-def _decoded(raw: bytes) -> str:
-    return raw.decode(errors="replace")
+def _first_lines(text: IO[str], reading: Reading) -> str:
+    start = ""
+    for _ in range(HEAD_LINES):
+        start += _line(text, reading) if len(start) < 2 * MAX_LINE else ""
+    return start.removeprefix("\ufeff")
 
 
-class _Text:
-    def __init__(self, stream: IO[bytes] | _Recoded, reading: Reading) -> None:
-        self.stream, self.reading = stream, reading
-        lines = [_decoded(self._line()) for _ in range(HEAD_LINES)]
-        lines[0] = lines[0].removeprefix("\ufeff")
-        heads = {each: list(csv.reader(lines, delimiter=each)) for each in _SEPARATORS}
-        found = {each: reading.header_row(head[:HEAD_ROWS]) for each, head in heads.items()}
-        self.separator = max(found, key=lambda each: found[each][0])
-        reading.style.presumes_point = self.separator == ","
+def _has_quoted_row_numbers(start: str, separator: str) -> bool:
+    """R quotes its header and its row numbers, but not its other numbers."""
+    after = re.escape(separator)
+    numbered = len(re.findall(f'^"[0-9]+"{after}', start, re.MULTILINE))
+    return start.startswith('"') and 2 * numbered >= start.count("\n") and bool(re.search(f'{after}[^"\n]', start))
 
-        records = csv.reader(lines, delimiter=self.separator)
-        self.row = found[self.separator][1] + 1
-        header = next(itertools.islice(records, self.row - 1, None))
-        self.pending = "".join(lines[records.line_num :]).encode()
-        self.positions = reading.positions(header)
-        # Some programs end the header, or every other row, with one more separator.
-        named = max((i + 1 for i, cell in enumerate(header) if cell.strip()), default=0)
-        widths = Counter(len(row) for row in records if len(row) >= named and any(row) and not any(row[len(header) :]))
-        self.width = widths.most_common(1)[0][0] if widths else len(header)
-        self.last: tuple[list[str], int] = ([], 0)
-        self.has_gap_codes = False
 
-    def tables(self) -> Iterator[Table]:
-        if not self.positions:
-            return
-        first = self._block(FIRST_BLOCK)
-        rest = ahead(self._regular, iter(lambda: self._block(BLOCK), b""))
-        # The first block is read as text, and the decimal mark learnt from it, before any other is begun.
-        for raw, frame in itertools.chain([(first, self._regular(first, as_text=True))] if first else [], rest):
-            if frame is not None:
-                self.row += frame.height
-                self.last = next(csv.reader([_decoded(last_row(raw))], delimiter=self.separator)), self.row
-                yield Table(frame, np.arange(self.row - frame.height + 1, self.row + 1))
-            elif table := self._irregular(raw, (following for following, _ in rest)):
-                yield table
-        self.reading.check_last_row(*self.last, self.positions)
+def _options(separator: str, width: int, on_ragged: Callable[[Any], None]) -> dict[str, Any]:
+    names = [str(at) for at in range(width)]
 
-    def _line(self) -> bytes:
-        line = self.stream.readline(MAX_LINE)
-        if len(line) >= MAX_LINE:
-            raise DataError(f"{self.reading.source} has a line of over {MAX_LINE:,} bytes. Check that it is CSV.")
-        return line
+    def skip(row: Any) -> str:
+        on_ragged(row)
+        return "skip"
 
-    def _block(self, size: int) -> bytes:
-        raw, self.pending = b"".join([self.pending, self.stream.read(size), self._line()]), b""
-        # bytes.count is several times slower where quotes are many.
-        if b'"' in raw and np.count_nonzero(np.frombuffer(raw, np.uint8) == ord('"')) % 2:
-            raw += self._rest_of_quoted_cell()
-        return raw + b"\n" if raw and not raw.endswith(b"\n") else raw
+    return {
+        # Only without threads does pyarrow number the ragged rows. A read returns one chunk, however much it asks for.
+        "read_options": csv.ReadOptions(column_names=names, use_threads=False, block_size=16 * MAX_LINE),
+        "parse_options": csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=skip,
+        ),
+        "convert_options": csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    }
 
-    def _rest_of_quoted_cell(self) -> bytes:
-        """A block that ends between rows can take the fast path. The quote may be a stray one, so this gives up."""
-        rest = b""
-        while len(rest) < _LONG_CELL and (line := self._line()):
-            rest += line
-            if line.count(b'"') % 2:
-                break
-        return rest
 
-    def _regular(self, raw: bytes, as_text: bool = False) -> pl.DataFrame | None:
-        """None unless every row is of the right width and not empty."""
-        if not (count := regular_rows(raw, self.separator, self.width)):
-            return None
-        frame = None if as_text else self._numbers(raw)
-        if frame is None:
-            frame = self._parse(raw, [], [])
-        if frame is None or frame.height != count:
-            return None
-        first = frame.to_series()
-        has_gap = first.null_count() or (first.dtype == pl.String and (first.str.strip_chars() == "").any())
-        return None if has_gap and has_empty_row(raw, self.separator) else frame
+def _split(lines: str, separator: str) -> list[list[str]]:
+    """Rows of any width. pyarrow reads one width at a time, and names the others."""
 
-    def _numbers(self, raw: bytes) -> pl.DataFrame | None:
-        mark, vocabulary = self.reading.style.mark, self.reading.vocabulary
-        # polars would take `1.234` for a decimal under either mark.
-        if not vocabulary or (mark != "." and (b"." in raw or (mark is None and b"," in raw))):
-            return None
-        numeric = [at for name, at in self.positions.items() if not vocabulary.levels[name]]
-        # Looking for codes slows polars, so it starts only once a block has needed it.
-        if not self.has_gap_codes and (frame := self._parse(raw, numeric, [], mark)) is not None:
-            return frame
-        self.has_gap_codes = True
-        codes = set.intersection(*vocabulary.missing.values())
-        spellings = {each for code in codes for each in (code, code.upper()) if code and not NUMERAL.fullmatch(code)}
-        return self._parse(raw, numeric, sorted(spellings), mark)
+    def rows_of(text: str, width: int, on_ragged: Callable[[Any], None]) -> list[list[str]]:
+        table = csv.read_csv(pa.py_buffer(text.encode()), **_options(separator, width, on_ragged))
+        return [list(row) for row in zip(*(column.to_pylist() for column in table.columns), strict=True)]
 
-    def _parse(self, raw: bytes, numeric: list[int], nulls: list[str], mark: str | None = None) -> pl.DataFrame | None:
-        schema = {str(at): pl.Float64 if at in numeric else pl.String for at in range(self.width)}
-        try:
-            frame = pl.read_csv(
-                raw,
-                has_header=False,
-                separator=self.separator,
-                schema=schema,
-                columns=sorted(self.positions.values()),
-                null_values=nulls or None,
-                decimal_comma=mark == ",",
+    by_width: dict[int, list[Any]] = defaultdict(list)
+    rows = rows_of(lines, 1, lambda row: by_width[row.actual_columns].append(row)) if lines else []
+    wider = {
+        row.number: cells
+        for width, alike in by_width.items()
+        for row, cells in zip(alike, rows_of("\n".join(row.text for row in alike), width, lambda _: None), strict=False)
+    }
+    for number in sorted(wider):
+        rows.insert(number - 1, wider[number])
+    return rows
+
+
+class _Chunks(io.RawIOBase):
+    """The text as UTF-8, in pieces of whole lines. pyarrow gives an empty line a full row, so lines are limited too."""
+
+    def __init__(self, start: str, text: IO[str], width: int, reading: Reading) -> None:
+        self.has_quotes = self.is_stopped = False
+        self._pieces = self._cut(start, text, max(BLOCK_CELLS // max(width, 1), _FEWEST_CHUNK_LINES), reading)
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        return b"" if self.is_stopped else next(self._pieces, b"")
+
+    def _cut(self, start: str, text: IO[str], most_lines: int, reading: Reading) -> Iterator[bytes]:
+        # Long lines come in larger chunks, so that a wide file has enough rows in each.
+        size = max(CHUNK, len(start) // 2)
+        while chunk := "".join([start, text.read(size), _line(text, reading)]).encode():
+            start, self.has_quotes = "", self.has_quotes or b'"' in chunk
+            is_line_end = np.frombuffer(chunk, np.uint8) == ord("\n")
+            count = np.count_nonzero(is_line_end) // most_lines + 1
+            cuts = (
+                [int(ends[-1]) + 1 for ends in np.array_split(np.flatnonzero(is_line_end), count)[:-1]]
+                if count > 1
+                else []
             )
-        except pl.exceptions.PolarsError:
-            return None
-        return pl.DataFrame({name: frame[str(at)] for name, at in self.positions.items()})
+            yield from (chunk[begin:end] for begin, end in itertools.pairwise([0, *cuts, len(chunk)]))
 
-    def _irregular(self, raw: bytes, following: Iterator[bytes]) -> Table | None:
-        lines: list[str] = []
 
-        def all_lines() -> Iterator[str]:
-            # A quoted cell may run on past the block's end, and then the next block is read here too.
-            for block in itertools.chain([raw], following):
-                start = len(lines)
-                lines.extend(io.StringIO(_decoded(block), newline=None))
-                yield from lines[start:]
+class _Body:
+    """The rows under the header, numbered as a spreadsheet would."""
 
-        records = csv.reader(all_lines(), delimiter=self.separator)
-        kept, rows, ragged, swallowing = [], [], [], []
-        while not lines or records.line_num < len(lines):
-            cells = next(records)
-            self.row += 1
-            if not (joined := "".join(cells)).strip():
-                continue
-            self.last = cells, self.row
-            if len(cells) != self.width:
-                ragged.append((self.row, self.separator.join(cells)))
-            elif "\n" in joined and (spanning := [cell for cell in cells if "\n" in cell and self._holds_rows(cell)]):
-                swallowing.append((self.row, spanning[0]))
-            else:
-                kept.append(cells)
-                rows.append(self.row)
-        if ragged:
-            cause = f"these rows do not have {self.width} cells. Remove notes, and quote cells that hold a separator."
-            self.reading.report(cause, cells=ragged)
-        if swallowing:
-            self.reading.report("a stray quote runs on over the next rows. Close or remove it.", cells=swallowing)
-        columns = {
-            name: pl.Series([cells[at] for cells in kept], dtype=pl.String) for name, at in self.positions.items()
-        }
-        return Table(pl.DataFrame(columns), np.array(rows)) if kept else None
+    def __init__(self, chunks: _Chunks, separator: str, header: Header, reading: Reading) -> None:
+        self.chunks, self.separator, self.header, self.reading = chunks, separator, header, reading
+        self._skipped: deque[list[int]] = deque()
+        """Runs of rows that pyarrow left out: the first one's number, and how many."""
+        self._last_row = self._spare_empty_rows = 0
+
+    def grids(self) -> Generator[Grid]:
+        batches = csv.open_csv(self.chunks, **_options(self.separator, self.header.width, self._on_ragged))
+
+        def stop() -> None:
+            self.chunks.is_stopped = True
+            with suppress(Exception):
+                deque(batches, maxlen=0)
+
+        # pyarrow reads ahead on a thread, which must be done before the file closes. Python would hang on exit.
+        atexit.register(stop)
+        try:
+            for table in self._gathered(batches):
+                grid = Grid(pl.DataFrame(table), self._numbers(table.num_rows))
+                records = grid.where(grid.rows > self.header.last_row).without_empty_rows()
+                self._spare_empty_rows += len(grid.rows) - 2 * len(records.rows)
+                self._require_records()
+                yield self._without_overflow(self._without_stray_quotes(records))
+            self._require_records()
+        finally:
+            stop()
+            atexit.unregister(stop)
+
+    def _gathered(self, batches: Iterator[Any]) -> Iterator[Any]:
+        waiting, cells, size = [], 0, 0
+        for batch in batches:
+            waiting.append(batch)
+            cells, size = cells + batch.num_rows * batch.num_columns, size + batch.get_total_buffer_size()
+            if cells >= self.reading.block_rows(batch.num_columns) * batch.num_columns // 2 or size >= 64 * CHUNK:
+                yield pa.Table.from_batches(waiting)
+                waiting, cells, size = [], 0, 0
+        if waiting:
+            yield pa.Table.from_batches(waiting)
+
+    def _on_ragged(self, row: Any) -> None:
+        if self.chunks.is_stopped and self._spare_empty_rows <= MOST_EMPTY_ROWS:
+            return
+        if self._skipped and sum(self._skipped[-1]) == row.number:
+            self._skipped[-1][1] += 1
+        else:
+            self._skipped.append([row.number, 1])
+        if not row.text.replace(self.separator, "").replace('""', "").strip():
+            self._spare_empty_rows += 1
+            self.chunks.is_stopped |= self._spare_empty_rows > MOST_EMPTY_ROWS
+        elif row.number > self.header.last_row:
+            self._report_ragged(self.header.width, [(row.number, row.text)])
+
+    def _report_ragged(self, width: int, rows: list[tuple[int, str]]) -> None:
+        cause = f"these rows do not have {width} cells. Remove notes, and quote cells that hold a separator."
+        self.reading.report(cause, cells=rows)
+
+    def _require_records(self) -> None:
+        if self._spare_empty_rows > MOST_EMPTY_ROWS or self.chunks.is_stopped:
+            raise DataError(f"{self.reading.source} has over {MOST_EMPTY_ROWS:,} empty rows. Remove them.")
+
+    def _numbers(self, count: int) -> Rows:
+        steps = np.ones(count, np.int64)
+        left_out = 0
+        while self._skipped and (at := self._skipped[0][0] - self._last_row - left_out - 1) < count:
+            length = self._skipped.popleft()[1]
+            steps[at] += length
+            left_out += length
+        numbers = self._last_row + np.cumsum(steps)
+        self._last_row += count + left_out
+        return numbers
+
+    def _without_overflow(self, grid: Grid) -> Grid:
+        spare = grid.cells.columns[self.header.spare_from :]
+        if not spare:
+            return grid
+        overflows = grid.cells.select(pl.any_horizontal(pl.col(spare).str.strip_chars() != "")).to_series().to_numpy()
+        if overflows.any():
+            wide = grid.where(overflows)
+            texts = map(self.separator.join, wide.cells.iter_rows())
+            self._report_ragged(self.header.spare_from, list(zip(wide.rows.tolist(), texts, strict=True)))
+        return grid.where(~overflows)
+
+    def _without_stray_quotes(self, grid: Grid) -> Grid:
+        """Two stray quotes join the rows between them into one cell, and leave the width as it should be."""
+        if not self.chunks.has_quotes:
+            return grid
+        is_sound = np.ones(len(grid.rows), bool)
+        for column in grid.cells:
+            spanning = column.str.contains("\n", literal=True).arg_true()
+            separators = column.gather(spanning).str.count_matches(self.separator, literal=True)
+            for at in spanning.filter(separators >= self.header.width - 1):
+                if self._holds_rows(column[at]):
+                    cause = "a stray quote runs on over the next rows. Close or remove it."
+                    self.reading.report(cause, cells=[(int(grid.rows[at]), column[at])])
+                    is_sound[at] = False
+        return grid.where(is_sound)
 
     def _holds_rows(self, cell: str) -> bool:
-        """Whether a cell's further lines are, but for a quote, rows that read as this table's."""
         lines = cell.removesuffix("\n").split("\n")[1:]
-        return cell.count(self.separator) >= self.width - 1 and any(
-            part.strip().lstrip("-").replace(".", "", 1).isdigit()
-            for line in lines
-            for part in line.split(self.separator)
-        )
+        parts = (part for line in lines for part in line.split(self.separator))
+        return any(part.strip().lstrip("-").replace(".", "", 1).isdigit() for part in parts)
