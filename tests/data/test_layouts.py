@@ -266,11 +266,18 @@ def test_true_among_measurements_is_refused_and_numbers_are_not_recoded(read, sa
         read(save("x,y\n2,1\n"), "y ~ x", levels={"x": {"0": [2]}})
 
 
-@pytest.mark.parametrize("place", [0, 60_000])
+@pytest.mark.parametrize("place", [0, 700_000])
 @pytest.mark.parametrize(("cell", "value"), [(".", -1), (".A", -1), (".z", -1), ("-nan", -1), ("1e-70", 0)])
 def test_a_cell_means_the_same_wherever_it_stands(read, save, cell, value, place):
     values, problems = read(save("x,y\n" + "1.5,2\n" * place + f"{cell},2\n3.5,2\n"), "y ~ x")
     assert (values["x"].fillna(-1)[place], bool(problems)) == (value, False)
+
+
+@pytest.mark.parametrize("place", [0, 700_000])
+@pytest.mark.parametrize("cell", ["nan(1)", "0x10", "1_000", "Infinity"])
+def test_a_cell_is_refused_wherever_it_stands(read, save, cell, place):
+    _, problems = read(save("x,y\n" + "1.5,2\n" * place + f"{cell},2\n3.5,2\n"), "y ~ x")
+    assert [(problem.row, problem.value) for problem in problems.found] == [(place + 2, cell)]
 
 
 @pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime("ms"), pl.Datetime("us", "UTC"), pl.Duration("ms")])
@@ -291,11 +298,11 @@ def test_endless_empty_rows_are_refused(read, tmp_path, monkeypatch, line):
 
 
 def test_faults_far_down_a_text_file_are_named(read, save, tmp_path):
-    rows = "1.5,2\n" * 200_000
+    rows = "1.5,2\n" * 700_000
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(f"x,y\n{rows}".encode())[:-20])
     with pytest.raises(DataError, match="Cannot read"):
         read(tmp_path / "a.csv.gz", "y ~ x")
-    for tail, cause in ((f'"{rows}', "never closed"), ("1" * 2_000_000, "a line of over")):
+    for tail, cause in ((f'"{rows}', "never closed"), ("1" * 3_000_000, "a line of over")):
         with pytest.raises(DataError, match=cause):
             read(save(f"x,y\n{rows}{tail}"), "y ~ x")
 
@@ -306,4 +313,4 @@ def test_reading_text_imports_no_pandas_and_may_stop_early(save):
         "tables = sources.tables(sys.argv[1], table.Reading('a', None, site.Site(), problems.Problems()))\n"
         "next(tables)\nassert 'pandas' not in sys.modules"
     )
-    subprocess.run([sys.executable, "-c", script, save("x,y\n" + "1.5,2\n" * 3_000_000)], check=True, timeout=120)
+    subprocess.run([sys.executable, "-c", script, save("x,y\n" + "1.5,2\n" * 10_000_000)], check=True, timeout=120)

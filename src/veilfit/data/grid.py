@@ -16,13 +16,15 @@ from veilfit.stats.arrays import Mask
 
 class Grid(NamedTuple):
     cells: pl.DataFrame
-    """Text, without nulls."""
+    """Text, or finite numbers in a column that the study reads. No nulls."""
     rows: Rows
 
     def where(self, is_kept: Mask) -> "Grid":
         return self if is_kept.all() else Grid(self.cells.filter(is_kept), self.rows[is_kept])
 
     def without_empty_rows(self) -> "Grid":
+        if pl.Float64 in self.cells.dtypes:
+            return self
         is_empty = np.ones(len(self.rows), bool)
         for column in self.cells:
             is_empty &= (column.str.strip_chars_start() == "").to_numpy()

@@ -12,6 +12,7 @@ _AMBIGUOUS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _GROUPED = r"^[+-]?[1-9][0-9]{0,2}([%s][0-9]{3})+([%s][0-9]*)?$"
 _SPACED = r"^[+-]?[1-9][0-9]{0,2}([ '’\u{a0}\u{202f}\u{2009}][0-9]{3})+([.,][0-9]*)?$"
 _OTHER = {".": ",", ",": "."}
+_VOTES_PER_COLUMN = 500
 
 
 class Parsed(NamedTuple):
@@ -34,8 +35,10 @@ class NumberStyle:
 
     def parse(self, columns: dict[str, pl.Series]) -> dict[str, Parsed]:
         if self.mark is None and columns:
-            marked = [_readings(text.filter(text.str.contains("[.,]"))) for text in columns.values()]
-            points, commas = (sum(int(cells["only" + mark].sum()) for cells in marked) for mark in ".,")
+            marked = [text.filter(text.str.contains("[.,]")) for text in columns.values()]
+            points, commas = _votes(pl.concat(text.head(_VOTES_PER_COLUMN) for text in marked))
+            if not points and not commas:
+                points, commas = _votes(pl.concat(marked))
             if points or commas or self.presumes_point:
                 self.mark = "," if commas > points else "."
         cell = pl.all()
@@ -66,6 +69,12 @@ class NumberStyle:
             pl.when(~ambiguous).then(pl.col(mark)).alias("value"), ambiguous, "only" + _OTHER[mark]
         )
         return Parsed(*(column.to_numpy(writable=True) for column in settled))
+
+
+def _votes(text: pl.Series) -> tuple[int, int]:
+    """How many cells are numbers only with a decimal point, and only with a decimal comma."""
+    readings = _readings(text)
+    return int(readings["only."].sum()), int(readings["only,"].sum())
 
 
 def _readings(text: pl.Series) -> pl.DataFrame:

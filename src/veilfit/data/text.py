@@ -1,4 +1,4 @@
-"""CSV and TSV. pyarrow splits the cells and reports ragged rows; every cell is handed on as text."""
+"""CSV and TSV. pyarrow splits the cells and reports ragged rows; what a cell means is decided later."""
 
 import atexit
 import gzip
@@ -19,12 +19,15 @@ from pyarrow import csv
 
 from veilfit.data.grid import Grid, grid_tables
 from veilfit.data.header import Header, find_header
+from veilfit.data.repeats import RepeatedRows
+from veilfit.data.summaries import HELD_ROWS
 from veilfit.data.table import BLOCK_CELLS, HEAD_ROWS, Reading, Rows, Table
 from veilfit.errors import DataError
+from veilfit.names import header_key
 
 MAX_LINE = 1 << 20
 HEAD_LINES = 2 * HEAD_ROWS
-CHUNK = 1 << 18
+CHUNK = 1 << 20
 MOST_EMPTY_ROWS = 2_000_000
 """Beyond one for each record. A spreadsheet may export all of its million rows."""
 _FEWEST_CHUNK_LINES = 1000
@@ -96,7 +99,7 @@ def _options(separator: str, width: int, on_ragged: Callable[[Any], None]) -> di
 
     return {
         # Only without threads does pyarrow number the ragged rows. A read returns one chunk, however much it asks for.
-        "read_options": csv.ReadOptions(column_names=names, use_threads=False, block_size=16 * MAX_LINE),
+        "read_options": csv.ReadOptions(column_names=names, use_threads=False, block_size=32 * MAX_LINE),
         "parse_options": csv.ParseOptions(
             delimiter=separator,
             newlines_in_values=True,
@@ -126,6 +129,14 @@ def _split(lines: str, separator: str) -> list[list[str]]:
     return rows
 
 
+def _plain_numbers(cells: Any) -> pl.Series | None:
+    with suppress(pa.ArrowInvalid):
+        # to_numpy would import pandas.
+        numbers = np.concatenate([np.from_dlpack(part) for part in cells.cast(pa.float64()).chunks])
+        return pl.Series(numbers) if np.isfinite(numbers).all() else None
+    return None
+
+
 class _Chunks(io.RawIOBase):
     """The text as UTF-8, in pieces of whole lines. pyarrow gives an empty line a full row, so lines are limited too."""
 
@@ -140,9 +151,7 @@ class _Chunks(io.RawIOBase):
         return b"" if self.is_stopped else next(self._pieces, b"")
 
     def _cut(self, start: str, text: IO[str], most_lines: int, reading: Reading) -> Iterator[bytes]:
-        # Long lines come in larger chunks, so that a wide file has enough rows in each.
-        size = max(CHUNK, len(start) // 2)
-        while chunk := "".join([start, text.read(size), _line(text, reading)]).encode():
+        while chunk := "".join([start, text.read(CHUNK), _line(text, reading)]).encode():
             start, self.has_quotes = "", self.has_quotes or b'"' in chunk
             is_line_end = np.frombuffer(chunk, np.uint8) == ord("\n")
             count = np.count_nonzero(is_line_end) // most_lines + 1
@@ -161,7 +170,11 @@ class _Body:
         self.chunks, self.separator, self.header, self.reading = chunks, separator, header, reading
         self._skipped: deque[list[int]] = deque()
         """Runs of rows that pyarrow left out: the first one's number, and how many."""
-        self._last_row = self._spare_empty_rows = 0
+        self._last_row = self._spare_empty_rows = self._records = 0
+        vocabulary = reading.vocabulary
+        numeric = {key for name, key in vocabulary.headers.items() if not vocabulary.levels[name]} if vocabulary else ()
+        self._plain = {str(at) for at, name in enumerate(header.names) if header_key(name) in numeric}
+        """The columns of numbers that have so far held nothing else."""
 
     def grids(self) -> Generator[Grid]:
         batches = csv.open_csv(self.chunks, **_options(self.separator, self.header.width, self._on_ragged))
@@ -174,10 +187,11 @@ class _Body:
         # pyarrow reads ahead on a thread, which must be done before the file closes. Python would hang on exit.
         atexit.register(stop)
         try:
-            for table in self._gathered(batches):
-                grid = Grid(pl.DataFrame(table), self._numbers(table.num_rows))
+            for cells in map(self._frame, self._gathered(batches)):
+                grid = Grid(cells, self._numbers(cells.height))
                 records = grid.where(grid.rows > self.header.last_row).without_empty_rows()
                 self._spare_empty_rows += len(grid.rows) - 2 * len(records.rows)
+                self._records += len(records.rows)
                 self._require_records()
                 yield self._without_overflow(self._without_stray_quotes(records))
             self._require_records()
@@ -190,11 +204,24 @@ class _Body:
         for batch in batches:
             waiting.append(batch)
             cells, size = cells + batch.num_rows * batch.num_columns, size + batch.get_total_buffer_size()
-            if cells >= self.reading.block_rows(batch.num_columns) * batch.num_columns // 2 or size >= 64 * CHUNK:
+            if cells >= self.reading.block_rows(batch.num_columns) * batch.num_columns // 2 or size >= 16 * CHUNK:
                 yield pa.Table.from_batches(waiting)
                 waiting, cells, size = [], 0, 0
         if waiting:
             yield pa.Table.from_batches(waiting)
+
+    def _frame(self, table: Any) -> pl.DataFrame:
+        """Past the rows that are compared as text, plain numbers skip the conversion to polars' slower strings."""
+        is_past = self._records >= max(HELD_ROWS, RepeatedRows.most_rows(table.num_columns))
+        columns = []
+        for name, cells in zip(table.column_names, table.columns, strict=True):
+            numbers = (
+                _plain_numbers(cells) if is_past and self.reading.style.mark == "." and name in self._plain else None
+            )
+            if is_past and self.reading.style.mark and numbers is None:
+                self._plain.discard(name)
+            columns.append(pl.Series(name, cells.combine_chunks()) if numbers is None else numbers.alias(name))
+        return pl.DataFrame(columns)
 
     def _on_ragged(self, row: Any) -> None:
         if self.chunks.is_stopped and self._spare_empty_rows <= MOST_EMPTY_ROWS:
@@ -244,7 +271,7 @@ class _Body:
         if not self.chunks.has_quotes:
             return grid
         is_sound = np.ones(len(grid.rows), bool)
-        for column in grid.cells:
+        for column in grid.cells.select(pl.col(pl.String)):
             spanning = column.str.contains("\n", literal=True).arg_true()
             separators = column.gather(spanning).str.count_matches(self.separator, literal=True)
             for at in spanning.filter(separators >= self.header.width - 1):
