@@ -1,6 +1,7 @@
 """What the safeguards cost in accuracy, over many draws of their noise."""
 
 import dataclasses
+import functools
 import secrets
 from collections import Counter
 
@@ -11,7 +12,8 @@ from support.multisite import REAL_STUDIES, distances
 from support.world import World, described
 
 from veilfit.owner.review import require_waived
-from veilfit.safeguards.guarded_rows import GuardedRows, LocalData
+from veilfit.safeguards.guarded_site import guarded_cohorts
+from veilfit.safeguards.policy import Policy
 from veilfit.safeguards.reuse import EarlierStudy
 from veilfit.stats.sums.slots import from_units, to_units
 
@@ -23,20 +25,16 @@ def one_draw(reviews, rows_lost=None):
     """The owners' own code and rules with fresh secrets, but no encryption. `rows_lost` makes the cohort further."""
     schedule, sites = reviews[0].schedule, []
     for review in reviews:
-        data, reuse = review.data, review.data.reuse()
+        (local,) = review.data.local(review.own_rows)
+        reuse = local.reuse
         if rows_lost is not None:
             earlier = reuse.new.model_copy(update={"rows": reuse.new.rows + rows_lost})
-            reuse = dataclasses.replace(reuse, earlier=[EarlierStudy(0, "", "", earlier, True, False, frozenset())])
-        moments, secret = data.scan.site_moments(), secrets.token_bytes(32)
-        local = LocalData(review.own_rows, moments, data.scan.kept, data.gram_over_blocks, secret, b"", len(reviews))
-        sites.append((local, reuse, review.policy))
-    state = schedule.begin()
+            reuse = dataclasses.replace(reuse, earlier=[EarlierStudy("", 0, "", "", earlier, True, False, frozenset())])
+        sites.append([dataclasses.replace(local, reuse=reuse, secret=secrets.token_bytes(32))])
+    state, require = schedule.begin(), functools.partial(require_waived, policy=Policy())
     while not state.is_over:
         if state.stage != "steps":
-            guarded = [
-                GuardedRows(local, reuse, state.screened, policy, lambda found, own=policy: require_waived(found, own))
-                for local, reuse, policy in sites
-            ]
+            guarded = [guarded_cohorts(site, state.screens, Policy(), require) for site in sites]
         layout = schedule.layouts[state.stage]
         units = [to_units(layout, state.contribution(rows), len(sites)) for rows in guarded]
         state.advance(from_units(layout, [sum(parts) for parts in zip(*units, strict=True)], len(sites)))
@@ -50,7 +48,7 @@ class Fitted:
 
     @classmethod
     def of(cls, state):
-        rows = pd.DataFrame(state.estimates()["main"].coefficients()).set_index("term")
+        rows = pd.DataFrame(state.outcomes()[0].estimates["main"].coefficients()).set_index("term")
         return cls(rows.estimate, rows.std_error)
 
 
@@ -61,7 +59,7 @@ def real_row(folder, name, site_effects):
     reviews = [world.check(study, rows, index) for index, rows in enumerate(real.sites)]
     reference, states = real.reference(real.complete, site_effects), [one_draw(reviews) for _ in range(DRAWS)]
     worst = pd.DataFrame([distances(Fitted.of(state), reference).max() for state in states])
-    kept = min(state.pooled.rows for state in states)
+    kept = min(state.outcomes()[0].pooled.rows for state in states)
     is_met = kept >= 0.99 * len(real.complete) and worst.estimate.max() < 0.05 and worst.error.max() < 0.02
     return [
         name,
@@ -96,8 +94,8 @@ def coverage_rows(folder, family):
         reviews = [world.check(study, rows, index) for index, rows in enumerate(simulated_sites(rng, family))]
         for cohort, rows_lost in cohorts.items():
             state = one_draw(reviews, rows_lost)
-            spreads[cohort] = state.pooled.ruling.spread
-            for row in state.estimates()["main"].coefficients()[1:]:
+            spreads[cohort] = state.outcomes()[0].pooled.ruling.spread
+            for row in state.outcomes()[0].estimates["main"].coefficients()[1:]:
                 covered[cohort, row["term"]] += row["conf_low"] < TRUTH[row["term"]] < row["conf_high"]
     return [
         [family, cohort, f"{spreads[cohort]:.2f}", *(f"{covered[cohort, term] / SIMULATIONS:.1%}" for term in TRUTH)]

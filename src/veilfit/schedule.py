@@ -3,6 +3,8 @@
 Every party runs this on the same totals, so nobody chooses the coefficients that owners compute at.
 """
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -11,14 +13,16 @@ from typing import Any, get_args
 from veilfit.errors import FitError
 from veilfit.safeguards.groups import Groups
 from veilfit.safeguards.screen import Screen
-from veilfit.safeguards.verdict import Screened
-from veilfit.stats.inference.estimate import Estimate
+from veilfit.safeguards.verdict import Screened, settled
 from veilfit.stats.inference.linear import fit_linear
+from veilfit.stats.inference.outcome import CohortOutcome
 from veilfit.stats.inference.safeguarded import safeguarded
+from veilfit.stats.model.cohorts import Cohort, cohorts_of
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.statistics.base import Stage, Statistic
 from veilfit.stats.statistics.model_fit import ModelFit, model_result_name
 from veilfit.stats.statistics.moments import Moments
+from veilfit.stats.statistics.quantiles import Quantiles
 from veilfit.stats.statistics.site import SiteRows
 from veilfit.stats.sums.pooled import Pooled
 from veilfit.stats.sums.ruling import SCREEN
@@ -29,6 +33,7 @@ AnyStatistic = Statistic[Any, Any]
 STATISTICS: list[type[AnyStatistic]] = [
     Screen,
     Moments,
+    Quantiles,
     ModelFit,
 ]
 
@@ -40,21 +45,33 @@ class Part(SumKey):
     tag = "part"
     statistic: str
     key: SumKey
+    cohort: int = 0
+
+
+class CohortSchedule:
+    def __init__(self, cohort: Cohort, owners: int) -> None:
+        self.cohort = cohort
+        self.statistics = [statistic for kind in STATISTICS for statistic in kind.needed_by(cohort.spec, owners)]
+        self.moments = next(statistic for statistic in self.statistics if isinstance(statistic, Moments))
+        self.groups = Groups(cohort, (product for statistic in self.statistics for product in statistic.singles_out))
+        self.screen = next((statistic for statistic in self.statistics if isinstance(statistic, Screen)), None)
+        if self.screen:
+            self.screen.guard(cohort, self.groups)
 
 
 class Schedule:
     """The layout of each round, which depends on the study alone."""
 
     def __init__(self, spec: Spec, owners: int) -> None:
-        self.spec = spec
-        self.statistics = [statistic for kind in STATISTICS for statistic in kind.needed_by(spec, owners)]
+        self.spec, self.cohorts = spec, [CohortSchedule(cohort, owners) for cohort in cohorts_of(spec)]
+        self.statistics = {statistic: plan.cohort.position for plan in self.cohorts for statistic in plan.statistics}
+        """Each with its cohort's position."""
         self.stages: list[Stage] = [stage for stage in get_args(Stage) if self.sharing(stage)]
         self.rounds = sum(max(statistic.most_rounds for statistic in self.sharing(stage)) for stage in self.stages)
-        self.moments = next(statistic for statistic in self.statistics if isinstance(statistic, Moments))
-        self.groups = Groups(spec, (product for statistic in self.statistics for product in statistic.singles_out))
-        for statistic in self.statistics:
-            if isinstance(statistic, Screen):
-                statistic.guard(self.groups)
+        screens = [plan.screen for plan in self.cohorts if plan.screen]
+        uses = Counter(key for screen in screens for key in screen.layout) if screens[1:] else Counter()
+        for screen in screens:
+            screen.repeated = frozenset(key for key, count in uses.items() if count > 1)
 
     @property
     def statistic_ids(self) -> tuple[str, ...]:
@@ -63,6 +80,12 @@ class Schedule:
     @property
     def needs_rows(self) -> bool:
         return any(statistic.needs_rows for statistic in self.statistics)
+
+    @property
+    def sentences(self) -> list[str]:
+        """What the totals hold, for the consent page."""
+        by_stage = (statistic for stage in self.stages for statistic in self.sharing(stage))
+        return list(dict.fromkeys(statistic.sentence for statistic in by_stage))
 
     def sharing(self, stage: Stage) -> list[AnyStatistic]:
         return [statistic for statistic in self.statistics if statistic.stage == stage]
@@ -73,8 +96,10 @@ class Schedule:
     @cached_property
     def layouts(self) -> dict[Stage, Layout]:
         layouts: dict[Stage, Layout] = {stage: {} for stage in self.stages}
-        for statistic in self.statistics:
-            layouts[statistic.stage] |= {Part(statistic.name, key): slot for key, slot in statistic.layout.items()}
+        for statistic, cohort in self.statistics.items():
+            layouts[statistic.stage] |= {
+                Part(statistic.name, key, cohort): slot for key, slot in statistic.layout.items()
+            }
         return layouts
 
     def begin(self) -> "RoundState":
@@ -89,7 +114,7 @@ class RoundState:
         self.round = 1
         self.is_over = False
         self._states: dict[AnyStatistic, Any] = {}
-        self._results: dict[str, Any] = {}
+        self._results: list[dict[str, Any]] = [{} for _ in schedule.cohorts]
         self._start_stage()
 
     @property
@@ -106,25 +131,18 @@ class RoundState:
         return [[statistic.name, statistic.commitment(request)] for statistic, request in self.requests.items()]
 
     @property
-    def results(self) -> dict[str, Any]:
-        """Of the statistics that have finished, by name."""
+    def results(self) -> list[dict[str, Any]]:
+        """For each cohort, of the statistics that have finished, by name."""
         requests = self.requests
         for statistic, state in self._states.items():
-            if statistic.name not in self._results and statistic not in requests:
-                self._results[statistic.name] = statistic.result(state, self._results)
+            own = self._results[self.schedule.statistics[statistic]]
+            if statistic.name not in own and statistic not in requests:
+                own[statistic.name] = statistic.result(state, own)
         return self._results
 
     @property
-    def pooled(self) -> Pooled:
-        pooled: Pooled | None = self.results.get(Moments.id)
-        if pooled is None:
-            raise FitError("The study has no totals yet. Wait for the owners.")
-        return pooled
-
-    @property
-    def screened(self) -> Screened | None:
-        screened: Screened | None = self.results.get(SCREEN)
-        return screened
+    def screens(self) -> list[Screened] | None:
+        return [own[SCREEN] for own in self._results] if SCREEN in self._results[0] else None
 
     @property
     def unsettled(self) -> list[str]:
@@ -132,15 +150,18 @@ class RoundState:
         fits = [(statistic, self._states[statistic]) for statistic in self.requests if isinstance(statistic, ModelFit)]
         return list(dict.fromkeys(term for fit, state in fits for term in fit.unsettled(state)))
 
-    def contribution(self, site: SiteRows) -> Sums:
+    def contribution(self, cohorts: Sequence[SiteRows]) -> Sums:
         sums: dict[SumKey, Fraction] = {}
         for statistic, request in self.requests.items():
-            sums |= {Part(statistic.name, key): value for key, value in statistic.contribute(request, site).items()}
+            cohort = self.schedule.statistics[statistic]
+            own = statistic.contribute(request, cohorts[cohort])
+            sums |= {Part(statistic.name, key, cohort): value for key, value in own.items()}
         return sums
 
     def advance(self, totals: Totals) -> None:
         for statistic in self.requests:
-            sums = {key: totals[Part(statistic.name, key)] for key in statistic.layout}
+            cohort = self.schedule.statistics[statistic]
+            sums = {key: totals[Part(statistic.name, key, cohort)] for key in statistic.layout}
             own_totals = Totals(sums, statistic.layout, totals.owners)
             self._states[statistic] = statistic.update(self._states[statistic], own_totals)
         if self.requests:
@@ -151,18 +172,26 @@ class RoundState:
         else:
             self.is_over = True
 
-    def estimates(self) -> dict[str, Estimate]:
-        pooled = self.pooled
-        return {
-            name: safeguarded(pooled, self.results.get(model_result_name(design.model)) or fit_linear(pooled, design))
-            for name, design in pooled.monomials.designs.items()
-        }
-
-    def tidy_results(self) -> dict[str, list[dict[str, Any]]]:
-        """Of the statistics that have no view of their own."""
-        tables = {statistic.name: statistic.tidy(self.results[statistic.name]) for statistic in self._states}
-        return {name: rows for name, rows in tables.items() if rows}
+    def outcomes(self) -> list[CohortOutcome]:
+        outcomes = []
+        for plan, results in zip(self.schedule.cohorts, self.results, strict=True):
+            pooled: Pooled | None = results.get(Moments.id)
+            if pooled is None:
+                raise FitError("The study has no totals yet. Wait for the owners.")
+            estimates = {
+                name: safeguarded(pooled, results.get(model_result_name(design.model)) or fit_linear(pooled, design))
+                for name, design in pooled.monomials.designs.items()
+                if plan.cohort.role == "models"
+            }
+            tables = {statistic.name: statistic.tidy(results[statistic.name]) for statistic in plan.statistics}
+            tidy = {name: rows for name, rows in tables.items() if rows}
+            outcomes.append(CohortOutcome(plan.cohort, pooled, estimates, results.get(Quantiles.id, {}), tidy))
+        return outcomes
 
     def _start_stage(self) -> None:
         earlier = self.results
-        self._states |= {statistic: statistic.start(earlier) for statistic in self.schedule.sharing(self.stage)}
+        if self.stage == "moments" and (screens := self.screens):
+            for own, screen in zip(earlier, settled(screens), strict=True):
+                own[SCREEN] = screen
+        for statistic in self.schedule.sharing(self.stage):
+            self._states[statistic] = statistic.start(earlier[self.schedule.statistics[statistic]])

@@ -20,8 +20,8 @@ def test_partitions_on_two_workers_give_the_identical_result(world):
     study = world.draw_up(described("stay ~ arm + log(creat) + I(years^2)", columns={"arm": COLUMNS["arm"]}))
     spread = dd.from_pandas(sites[0], npartitions=4)
     local, remote = world.check(study, sites[0]), world.check(study, spread)
-    assert remote.scan.gram == local.scan.gram
-    assert remote.data.contribution == local.data.contribution
+    assert remote.scan.cohorts[0].gram == local.scan.cohorts[0].gram
+    assert remote.data.contributions == local.data.contributions
     assert "row 34 of data, partition 3 (1.0000)" in str(remote)
     assert world.run(study, [spread, *sites[1:]])["main"].nobs == len(pd.concat(sites)) - 1
 

@@ -177,7 +177,7 @@ def test_frames_and_arrays(read, frame):
 
 def test_a_large_integer_is_squared_exactly(studies):
     review = veilfit.check(studies[2], {"x": np.array([4_000_000_001]), "y": np.array([1])})
-    assert review.scan.gram[1, 1] == 4_000_000_001**2
+    assert review.scan.cohorts[0].gram[1, 1] == 4_000_000_001**2
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from veilfit.data import stat_files
 from veilfit.data.problems import Problems
 from veilfit.data.site import Vocabulary
 from veilfit.data.table import Reading
-from veilfit.stats.model.spec import Column
+from veilfit.stats.model.columns import Column
 
 WRITERS = {
     "data.sav": pyreadstat.write_sav,

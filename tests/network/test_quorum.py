@@ -41,7 +41,7 @@ def rows_in(world, study, submissions, owners):
     units = study.packing(1).unpack(
         key.decrypt(key.public.multiply([each.ciphertexts for each in submissions])), owners
     )
-    return from_units(study.outline.schedule.moments.layout, units, owners)[Product(ONE)]
+    return from_units(study.outline.schedule.cohorts[0].moments.layout, units, owners)[Product(ONE)]
 
 
 def test_the_fit_is_of_those_present_and_a_late_submission_stays_noise(fleet, proxy):

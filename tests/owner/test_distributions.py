@@ -23,7 +23,7 @@ def test_a_likely_code_for_missing_is_pointed_out_and_refuses_nothing(world, cod
 
 def test_the_heart_hospitals_zeros_are_told_from_real_ones(world):
     review = world.check(world.draw_up(described("chol ~ oldpeak + age", screen=True)), reference_data("heart/va.csv"))
-    assert [notice.split(" in ")[0] for notice in review.notices] == ["chol is 0"]
+    assert [notice.split(" in ")[0] for notice in review.notices if "far from" in notice] == ["chol is 0"]
 
 
 @pytest.mark.parametrize(("rows", "tolerance"), [(500, 1e-9), (400_000, 0.05)])

@@ -267,7 +267,8 @@ def test_a_large_file_of_short_lines_has_one_fingerprint_in_any_order(world, tmp
     )
     pl.DataFrame(dict(rows)).write_csv(tmp_path / "rows.csv")
     assert (
-        world.check(study, tmp_path / "rows.csv").data.contribution == world.check(study, rows[::-1]).data.contribution
+        world.check(study, tmp_path / "rows.csv").data.contributions
+        == world.check(study, rows[::-1]).data.contributions
     )
 
 

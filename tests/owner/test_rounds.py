@@ -46,14 +46,14 @@ def test_chosen_coefficients_would_extract_a_row_and_the_guard_sees_it(world):
     study = world.draw_up(LOGISTIC | {"exact": True})
     site = SITES[0].assign(age=[101, *SITES[0].age[1:]])
     guarded, unguarded = (world.sessions(study, [site], enforce, waive=["exact"])[0] for enforce in (True, False))
-    statistic = study.outline.schedule.statistics[-1]
+    statistic = study.outline.schedule.cohorts[0].statistics[-1]
     # Everyone is certain to live but the one patient over 100, at equal distances from the boundary or not.
     for boundary in (100, (101 + SITES[0].age.max()) / 2):
         step = Step(np.eye(2), Trial(np.array([-50.0 * boundary, 50]), np.eye(2)), 1e-9, pooled_rows=480)
-        score = statistic.contribute(step, unguarded._rows())[Score(1)]
+        score = statistic.contribute(step, unguarded._rows()[0])[Score(1)]
         assert float(site.age @ site.died - score) == pytest.approx(101)
         with pytest.raises(PrivacyError, match="row 1 of data has leverage"):
-            statistic.contribute(step, guarded._rows())
+            statistic.contribute(step, guarded._rows()[0])
 
 
 def test_an_offset_that_isolates_a_row_is_refused_under_that_rounds_weights(world):

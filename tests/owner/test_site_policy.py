@@ -60,8 +60,10 @@ def test_leverage_equals_numpys_across_blocks_and_with_collinear_columns(world):
     blocks = [frame[start : start + 500] for start in range(0, 3000, 500)]
     review = world.check(world.draw_up(described("y ~ a + b + c")), blocks)
     hats = (np.linalg.qr(frame[list("aby")].assign(one=1))[0] ** 2).sum(axis=1)
-    suspects = review.scan.profile.suspects
-    leverages = exact_leverages(review.scan.monomials.basis, review.scan.gram, suspects.values, range(5))
+    suspects = review.scan.cohorts[0].profile.suspects
+    leverages = exact_leverages(
+        review.schedule.cohorts[0].moments.monomials.basis, review.scan.cohorts[0].gram, suspects.values, range(5)
+    )
     assert sorted(leverages)[-2:] == pytest.approx(hats[[2500, 10]])
     assert suspects.place(leverages.argmax()) == "row 11 of data[0]"
 

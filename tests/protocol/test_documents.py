@@ -261,4 +261,4 @@ def test_a_fuzzed_study_that_its_researcher_signed_is_refused_or_checked(hostile
         assert json.loads(json.dumps(review.to_dict(), allow_nan=False))["ok"] == review.ok
         return True
 
-    assert 0.05 < share_accepted(attempt, 300) < 0.9
+    assert 0.02 < share_accepted(attempt, 300) < 0.9

@@ -39,7 +39,7 @@ def test_only_the_full_set_decrypts_and_it_gives_the_exact_total(make_world):
     units = packing.unpack(decrypted(world, study, replies), 4)
     totals = {
         key.monomial: total
-        for key, total in from_units(study.outline.schedule.moments.layout, units, 4).sums.items()
+        for key, total in from_units(study.outline.schedule.cohorts[0].moments.layout, units, 4).sums.items()
         if isinstance(key, Product)
     }
     rows = [(Fraction(str(x)), Fraction(str(y))) for site in sites for x, y in site.to_numpy().tolist()]
@@ -78,7 +78,7 @@ def test_all_but_one_other_owner_are_not_enough(make_world):
 
     with pytest.raises(FitError, match="noise"):
         stripped(world.owners[1:3])
-    layout = study.outline.schedule.moments.layout
+    layout = study.outline.schedule.cohorts[0].moments.layout
     assert from_units(layout, stripped(world.owners[1:]), 1)[Product(ONE)] == 30
 
 

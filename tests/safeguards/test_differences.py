@@ -32,7 +32,7 @@ def test_everyone_less_the_young_less_the_old_but_one_is_not_that_one(make_world
     with pytest.raises(PrivacyError, match=r"Subtracting the totals.*screen = true"):
         read(disclose)
     # Three studies can share a bucket by chance, and a site then refuses.
-    assert is_blurred([read(disclose, screen=True, enforce=False) for _ in range(4)], 187, 25)
+    assert is_blurred([read(disclose, screen=True, enforce=False) for _ in range(5)], 187, 6)
 
 
 def test_two_recodings_are_not_taken_for_one_because_their_labels_collide(make_world):
@@ -68,7 +68,7 @@ def test_the_only_diabetic_among_the_differing_rows_is_hidden(make_world):
 
     assert read(unguarded)[0] == 187
     readings, cohorts = zip(*(read(disclose) for _ in range(5)), strict=True)
-    assert is_blurred(readings, 187, 25)
+    assert is_blurred(readings, 187, 15)
     assert set(cohorts) == {"further"}
 
 

@@ -32,7 +32,12 @@ def test_the_screen_cannot_be_asked_about_named_patients(make_world):
     def study(named):
         others = [str(number) for number in everyone.id if number not in named]
         levels = {"levels": ["other", *map(str, named)], "merge": {"other": others}}
-        return {"screen": True, "table_by": "id", "columns": {"id": levels, "hiv": BINARY, "died": BINARY}}
+        return {
+            "screen": True,
+            "shared_cohort": True,
+            "table_by": "id",
+            "columns": {"id": levels, "hiv": BINARY, "died": BINARY},
+        }
 
     named = everyone.id[:30].tolist()
     counts = unguarded(make_world(), sites, "died ~ hiv", **study(named)).rounds[0].totals["screen"]
@@ -51,7 +56,7 @@ def test_the_screen_does_not_give_the_outcome_at_each_rare_age(make_world):
         site.loc[:9, "age"] = range(90 + 10 * position, 100 + 10 * position)
     alone = pd.concat(sites).query("age >= 90").sort_values("age")
     ages = {"levels": ["other", *map(str, alone.age)], "merge": {"other": [str(age) for age in range(90)]}}
-    keys = {"screen": True, "table_by": "age", "columns": {"age": ages, "hiv": BINARY}}
+    keys = {"screen": True, "shared_cohort": True, "table_by": "age", "columns": {"age": ages, "hiv": BINARY}}
 
     def read(disclosure):
         counts = disclosure.rounds[0].totals["screen"]

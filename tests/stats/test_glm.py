@@ -32,6 +32,7 @@ def test_logistic_statistics_equal_statsmodels(fit):
     pooled = pd.concat(sites, ignore_index=True).assign(chance=reference.fittedvalues)
     pairs = [(site.chance[site.died == 1], site.chance[site.died == 0]) for _, site in pooled.groupby("site")]
     drop = reference.null_deviance - reference.deviance
+    assert ours.statistics.pop("pooled_auc") == pytest.approx(ours.statistics["auc"], abs=0.03)
     assert ours.statistics == pytest.approx(
         {
             "events": pooled.died.sum(),

@@ -68,9 +68,10 @@ def disclose(world, sites, formula, family="gaussian", enforce=True, owners=None
     rounds, advance = [], RoundState.advance
 
     def watched(state, totals):
-        requests = {statistic.name: request for statistic, request in state.requests.items()}
+        first = state.schedule.cohorts[0].statistics
+        requests = {statistic.name: request for statistic, request in state.requests.items() if statistic in first}
         sums = {
-            name: {part.key: total for part, total in totals.sums.items() if part.statistic == name}
+            name: {part.key: total for part, total in totals.sums.items() if part.statistic == name and not part.cohort}
             for name in requests
         }
         rounds.append(Round(requests, sums))

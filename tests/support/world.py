@@ -40,7 +40,7 @@ def line(seed=0, rows=30):
 
 def own_sums(review):
     """What a site would send in the round of moments, with no safeguard."""
-    moments = review.schedule.moments
+    moments = review.schedule.cohorts[0].moments
     return {Part(moments.name, key): value for key, value in moments.sums_of(review.scan.site_moments()).items()}
 
 

@@ -86,7 +86,8 @@ def run_leave(arguments: Namespace) -> None:
 def run_history(arguments: Namespace) -> None:
     entries = veilfit.history(home=shared.home(arguments))
     if arguments.json:
-        hidden: Any = {"message": True, "contribution": {"column_hashes", "pair_hashes"}}
+        hashes = {"column_hashes", "pair_hashes"}
+        hidden: Any = {"message": True, "contribution": hashes, "other_cohorts": {"__all__": hashes}}
         show_json([entry.model_dump(mode="json", exclude=hidden) for entry in entries])
         return
     for entry in entries:
@@ -96,9 +97,11 @@ def run_history(arguments: Namespace) -> None:
         show(f"{entry.time}  {entry.title}: {what}")
         if entry.kind != "steps":
             show(f"    study {entry.study}, of {entry.researcher}")
+        for sent in entry.contributions:
+            dataset = f" of the data set {sent.dataset!r}" if sent.dataset else ""
+            names = ", ".join(name for name in sent.names if name.isprintable())
+            show(f"    {sent.rows:,} rows{dataset}, pooled among {len(sent.roster)} owners: {names}")
         if data := entry.contribution:
-            dataset = f" of the data set {data.dataset!r}" if data.dataset else ""
-            show(f"    {data.rows:,} rows{dataset}, pooled among {len(data.roster)} owners: {', '.join(data.names)}")
             for name, digest in data.sources.items():
                 show(f"    from {name}" + (f", SHA-256 {digest}" if digest else ""))
             if entry.waivers:

@@ -10,7 +10,8 @@ from veilfit import files
 from veilfit.errors import StudyError, suggestion
 from veilfit.names import FLAG_PAIRS, FLAGS, NUMERAL, header_key, level_key, name_key, repeated
 from veilfit.records import Record, Text
-from veilfit.stats.model.spec import ALWAYS_MISSING, Column
+from veilfit.stats.model.columns import Column
+from veilfit.stats.model.spec import ALWAYS_MISSING
 
 _Spellings = Annotated[tuple[Literal[""] | Text, ...], BeforeValidator(files.labels)]
 

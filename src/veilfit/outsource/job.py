@@ -15,7 +15,7 @@ from veilfit import files
 from veilfit.errors import StudyError
 from veilfit.protocol.formats import Document
 from veilfit.stats.arrays import Floats
-from veilfit.stats.model.spec import MAX_TERMS
+from veilfit.stats.model.terms import MAX_TERMS
 
 MAX_CELLS = 10_000_000
 MANIFEST = "job.json"

@@ -22,11 +22,12 @@ from veilfit.outsource.approximate import ApproximateFit
 from veilfit.outsource.job import MANIFEST, Manifest, Method, new_folder
 from veilfit.outsource.job_secrets import JobSecretStore
 from veilfit.outsource.problem import Problem
-from veilfit.owner.scan import Scanner
+from veilfit.owner.scan import CohortScanner, Scanner
 from veilfit.party.home import Home, HomeLike
 from veilfit.researcher.study_file import StudyFile, StudySource
 from veilfit.results.fit import Fit
 from veilfit.stats.arrays import Floats
+from veilfit.stats.model.cohorts import cohorts_of
 from veilfit.stats.model.monomials import StudyMonomials
 from veilfit.stats.model.spec import Spec
 from veilfit.views.numbers import number
@@ -100,18 +101,20 @@ def prepare(
 ) -> Path:
     """Writes a job for a worker. The key and a copy of the rows stay in the home."""
     described, job, secret_store = StudyFile.load(study), Path(job), JobSecretStore(Home.of(home))
-    monomials = StudyMonomials(described.spec)
-    design = monomials.designs[_chosen_model(described.spec, model, method)]
+    spec, name = described.spec.sharing_a_cohort(), _chosen_model(described.spec, model, method)
+    cohort = next(cohort for cohort in cohorts_of(spec) if name in (own.name for own in cohort.spec.models))
+    monomials = StudyMonomials(cohort.spec)
+    design = monomials.designs[name]
     protocol_suits_method = protocol in mask.LEAKS if method == "mask" else not protocol
     if not protocol_suits_method:
         raise StudyError("--method mask and --protocol 1 or 2 go together. " + " ".join(mask.LEAKS.values()))
     if protocol and not accept_leak:
         raise PrivacyError(f"{mask.LEAKS[protocol]} To accept that, pass --accept-leak; otherwise use ckks.")
     files.require_free(job)
-    scan = Scanner(monomials, Site.load(site), keeps_rows=True).scan(data)
+    scan = Scanner(spec, Site.load(site), [CohortScanner(cohort, monomials, keeps_rows=True)]).scan(data)
     scan.require_rows()
 
-    problem = Problem(monomials, design, scan.kept.values)
+    problem = Problem(monomials, design, scan.cohorts[0].kept.values)
     if method == "ckks" and not problem.is_linear:
         degree = degree or 7
     fields: dict[str, object] = {

@@ -11,7 +11,9 @@ from veilfit.owner.review import Review
 from veilfit.protocol.identity import Card
 from veilfit.safeguards import pins
 from veilfit.stats.model.spec import Spec
+from veilfit.stats.model.tokens import numeral
 from veilfit.text import printable
+from veilfit.views.review import selection_lines
 from veilfit.views.safeguards import safeguard_lines
 
 _ROSTER_LINES = 12
@@ -38,9 +40,10 @@ class Consent:
                 *sources,
                 f"{review.rows_used:,} rows used, {review.rows_dropped:,} dropped{dataset}",
             ],
+            "Which rows": selection_lines(review),
             "Worth a look": review.notices,
             "Variables": _variable_lines(terms.spec),
-            "Models": [f"{model.formula} ({model.family})" for model in terms.spec.models],
+            "Models": [f"{model.name}: {model.formula} ({model.family})" for model in terms.spec.models],
             "What leaves": [review.what_leaves],
             "The researcher learns": self._learnt(),
             "Safeguards": safeguard_lines(review),
@@ -88,7 +91,7 @@ class Consent:
     def _learnt(self) -> list[str]:
         terms = self.review.study.terms
         over = f"at least {terms.quorum} owners" if terms.guardians else f"all {len(terms.owners)} owners"
-        lines = [f"Totals over {over}:", *(statistic.sentence for statistic in self.review.schedule.statistics)]
+        lines = [f"Totals over {over}:", *self.review.schedule.sentences]
         if terms.spec.has_rounds:
             lines += ["Every owner learns each round's totals too, and can subtract its own rows from them."]
         return lines
@@ -134,6 +137,11 @@ def _variable_lines(spec: Spec) -> list[str]:
     for column in spec.columns:
         detail = "/".join(column.levels) if column.levels else column.unit
         names.append(f"{column.name} ({detail})" if detail else column.name)
+        if column.derive and column.derive != column.name:
+            cuts = f", cut at {', '.join(map(numeral, column.breaks))}" if column.breaks else ""
+            recodings.append(f"{column.name} is {column.derive}{cuts}.")
+        if column.blank:
+            recodings.append(f"Where {column.name} is missing, it counts as {column.blank}.")
         for level, values in column.merge.items():
             recodings.append(f"Where {column.name} is {' or '.join(values)}, it counts as {level}.")
         if column.missing:

@@ -60,11 +60,11 @@ def leave(
     require_owner(study, home)
     ledger, policy = Ledger(home), load_policy(None, home, waive)
     with_sums = [entry for entry in ledger.contributions() if entry.kind == "moments"]
-    own = next((entry.contribution for entry in with_sums if entry.study == study.id), None)
+    own = [sent for entry in with_sums if entry.study == study.id for sent in entry.contributions]
     if not own:
         raise StudyError("This party sent that study no sums. Run `veilfit decline`, which gives nothing away.")
     # The others take a leave for every study of the same data.
-    sent = [entry.contribution for entry in with_sums if entry.contribution and own.is_same_data(entry.contribution)]
+    sent = [old for entry in with_sums for old in entry.contributions if any(new.is_same_data(old) for new in own)]
     require_waived(leaving_findings(sent), policy)
     message = study.decline(home.identity, is_leave=True)
     with home.exclusively():

@@ -28,6 +28,11 @@ class Entry(Record):
     """The only bytes that may ever be sent for this round."""
     contribution: Contribution | None = Field(default=None, repr=False)
     waivers: tuple[str, ...] = ()
+    other_cohorts: tuple[Contribution, ...] = Field(default=(), repr=False)
+
+    @property
+    def contributions(self) -> list[Contribution]:
+        return [self.contribution, *self.other_cohorts] if self.contribution else []
 
     @property
     def submission(self) -> Submission:

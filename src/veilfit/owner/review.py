@@ -1,6 +1,7 @@
 """`check`: what would leave a site and what is wrong, worked out offline."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,7 @@ from veilfit.safeguards.alone import OwnRows
 from veilfit.safeguards.policy import Finding, Policy
 from veilfit.safeguards.reuse import Reuse
 from veilfit.schedule import Schedule
+from veilfit.stats.model.conditions import parse_condition
 from veilfit.stats.sums.pooled import labelled
 from veilfit.stats.sums.slots import to_units
 from veilfit.views.review import refusal_lines, review_text
@@ -58,11 +60,12 @@ class Review:
 
     @property
     def rows_used(self) -> int:
-        return self.scan.rows_used
+        """By the first model."""
+        return self.scan.cohorts[0].rows if self.scan.cohorts else 0
 
     @property
     def rows_dropped(self) -> int:
-        return self.scan.rows_read - self.scan.rows_used
+        return self.scan.rows_read - self.rows_used
 
     @property
     def problems(self) -> list[Problem]:
@@ -77,7 +80,7 @@ class Review:
             for name, distribution in self.scan.distributions.items()
             for end in distribution.likely_codes()
         ]
-        return [*getattr(self.scan.problems, "notices", []), *codes]
+        return [*self.scan.problems.notices, *codes]
 
     @cached_property
     def pinned(self) -> list[Card]:
@@ -85,31 +88,67 @@ class Review:
         return self.home.pinned([terms.researcher, *terms.owners, *terms.guardians]) if self.home.exists else []
 
     @cached_property
-    def own_rows(self) -> OwnRows:
-        gram = self.scan.site_moments().gram
-        return OwnRows(self.schedule.groups, self.scan.monomials, gram, self.data.profile, self.policy)
+    def own_rows(self) -> list[OwnRows]:
+        """For each cohort."""
+        return [
+            OwnRows(plan.groups, plan.moments.monomials, cohort.gram, profile, self.policy)
+            for plan, cohort, profile in zip(self.schedule.cohorts, self.scan.cohorts, self.data.profiles, strict=True)
+        ]
 
     @cached_property
     def findings(self) -> list[Finding]:
         """Every rule that objects before anything is sent, waived or not."""
         spec, scan = self.schedule.spec, self.scan
-        findings = [*language.exact_findings(spec), *language.identifier_findings(spec, scan.distinct, scan.present)]
+        findings = [*language.exact_findings(spec)]
+        findings += language.identifier_findings(spec, scan.distinct, scan.present, scan.between)
         if self.home.exists:
             findings += pins.pin_findings(self.study, self.home.card, self.pinned, self.policy)
-        if scan.profile:
-            findings += self.own_rows.findings(is_quorum=bool(self.study.guardians))
-            findings += self.reuse_findings(self.data.reuse(), self.policy)
+        if scan.has_rows:
+            for plan, own in zip(self.schedule.cohorts, self.own_rows, strict=True):
+                findings += (finding.about(plan.cohort) for finding in own.findings(bool(self.study.guardians)))
+            findings += self.reuse_findings(self.data.reuses(), self.policy)
         return findings
 
-    def reuse_findings(self, reuse: Reuse, policy: Policy) -> Iterator[Finding]:
-        names = {address: pin["name"] for address, pin in self.home.recall_all("pin").items()} if reuse.earlier else {}
+    def reuse_findings(self, reuses: list[Reuse], policy: Policy) -> list[Finding]:
+        spec, pinned = self.schedule.spec, self.home.recall_all("pin") if any(reuse.earlier for reuse in reuses) else {}
+        names = {address: pin["name"] for address, pin in pinned.items()}
         names |= {address: card.name for address, card in self.study.owners.items()}
-        return reuse.findings(self.schedule.spec.has_rounds, self.schedule.spec.exact, policy, names)
+        by_cohort = (reuse.findings(spec.has_rounds, spec.exact, policy, names) for reuse in reuses)
+        return list(dict.fromkeys(itertools.chain(*by_cohort)))
 
     @cached_property
     def awaiting_screen(self) -> list[str]:
         """What this site cannot settle alone, and the screen's pooled counts will."""
-        return self.own_rows.awaiting_screen() if self.schedule.spec.has_rounds and self.scan.profile else []
+        if not self.schedule.spec.has_rounds or not self.scan.has_rows:
+            return []
+        lines: dict[str, str] = {}
+        for plan, own in zip(self.schedule.cohorts, self.own_rows, strict=True):
+            for line in own.awaiting_screen():
+                lines.setdefault(line, plan.cohort.prefix + line)
+        return list(lines.values())
+
+    def conditions(self) -> list[dict[str, Any]]:
+        """Each in plain words, with how many of this site's rows are left after it, or in a subset, meet it."""
+        spec, scan, left, conditions = self.schedule.spec, self.scan, self.scan.rows_read, []
+        for position, text in enumerate(spec.eligible):
+            among, left = left, left - scan.ineligible[position]
+            conditions.append({"model": None, "condition": parse_condition(text).words, "rows": left, "of": among})
+        for model in spec.models:
+            for condition in map(parse_condition, model.subset):
+                rows = scan.meeting[condition]
+                conditions.append({"model": model.name, "condition": condition.words, "rows": rows, "of": left})
+        return conditions
+
+    def cohorts(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": plan.cohort.name,
+                "rows": cohort.rows,
+                "incomplete": cohort.excluded,
+                "missing": dict(+cohort.missing),
+            }
+            for plan, cohort in zip(self.schedule.cohorts, self.scan.cohorts, strict=False)
+        ]
 
     @property
     def refusals(self) -> list[Finding]:
@@ -129,11 +168,11 @@ class Review:
         """Why this data cannot be sent at all. No waiver lifts it."""
         if self.study.version == 1 and (not self.signed or self.study.terms.spec.has_rounds):
             return FORMAT_1_IS_CLOSED
-        if not self.signed or not self.scan.profile:
+        if not self.signed or not self.scan.has_rows:
             return None
         if not (earlier := self.signed.contribution):
             return self.signed.declined
-        if self.data.has_values_of(earlier):
+        if all(self.data.has_values_of(sent.cohort, sent) for sent in self.signed.contributions):
             return None
         return (
             f"Other rows ({listing(earlier.sources)}) were signed for this study on {self.signed.time[:10]}, and a "
@@ -153,23 +192,24 @@ class Review:
         return text
 
     def columns(self) -> list[dict[str, Any]]:
-        """A local summary of the complete rows. It never leaves the site."""
-        summaries, profile = [], self.scan.profile
-        for column in self.schedule.spec.columns:
-            summary: dict[str, Any] = {"name": column.name, "unit": column.unit}
-            summary["missing"] = int(self.scan.missing[column.name])
-            if profile and column.levels:
-                counts = profile.counts.by_value(column.name)
-                summary["levels"] = {level: counts.get(k, 0) for k, level in enumerate(column.levels)}
-            elif profile:
-                summary |= self.scan.distributions[column.name].summary()
+        """A local summary of the rows that are used. It never leaves the site."""
+        spec, scan, summaries = self.schedule.spec, self.scan, []
+        for column in (column for column in spec.columns if not spec.is_text(column.name)):
+            summary: dict[str, Any] = {"name": column.name, "unit": column.unit, "missing": scan.missing[column.name]}
+            if column.levels:
+                summary["levels"] = {level: scan.levels[column.name, at] for at, level in enumerate(column.levels)}
+            elif column.name in scan.distributions:
+                summary |= scan.distributions[column.name].summary()
             summaries.append(summary)
         return summaries
 
     def sums(self) -> dict[str, float]:
         """Each sum that would be padded and encrypted, before any jitter. Later rounds weight the same products."""
-        sums = self.schedule.moments.sums_of(self.scan.site_moments()) if self.scan.profile else {}
-        return {name: float(value) for name, value in labelled(self.scan.monomials, sums).items()}
+        sums: dict[str, float] = {}
+        for position, plan in enumerate(self.schedule.cohorts if self.scan.has_rows else ()):
+            own = labelled(plan.moments.monomials, plan.moments.sums_of(self.scan.site_moments(position)))
+            sums |= {plan.cohort.prefix + name: float(value) for name, value in own.items()}
+        return sums
 
     def to_dict(self) -> dict[str, Any]:
         rules = [
@@ -180,6 +220,8 @@ class Review:
             "ok": self.ok,
             "conflict": self.conflict,
             "rows": {"read": self.scan.rows_read, "used": self.rows_used, "dropped": self.rows_dropped},
+            "conditions": self.conditions(),
+            "cohorts": self.cohorts(),
             "columns": self.columns(),
             "problems": [problem._asdict() for problem in self.problems],
             "notices": self.notices,
@@ -220,10 +262,10 @@ def check(
         require_owner(study, home)
     schedule = study.outline.schedule
     if not isinstance(schedule, Schedule):
-        schedule = Schedule(study.terms.spec, len(study.owners))
+        schedule = Schedule(study.terms.spec.sharing_a_cohort(), len(study.owners))
     site_data = SiteData(study, schedule, home, data, Site.load(site), name_key(dataset or "") or None)
     scan, whole = site_data.scan, listing(name for name, _ in sources.named_sources(data))
-    if scan.profile:
+    if scan.has_rows:
         for name in _unlogged_offsets(study, scan):
             cause = (
                 "it is an offset, which is on the log scale, and its values are too large to be logarithms. The "
@@ -231,20 +273,27 @@ def check(
             )
             scan.problems.add(Problem(whole, name, cause))
         try:
-            to_units(schedule.moments.layout, schedule.moments.sums_of(scan.site_moments()), len(study.owners))
+            for position, plan in enumerate(schedule.cohorts):
+                to_units(plan.moments.layout, plan.moments.sums_of(scan.site_moments(position)), len(study.owners))
         except DataError as error:
             for cause in str(error).splitlines():
                 scan.problems.add(Problem(whole, None, cause))
     elif not scan.problems:
         gaps = listing(f"{name} is missing in {count:,}" for name, count in scan.missing.most_common() if count)
-        cause = f"no row is complete ({gaps or 'there are no rows'}). Check the file, or `veilfit decline` the study."
+        lack = "complete" if sum(scan.ineligible.values()) < max(scan.rows_read, 1) else "eligible"
+        detail = gaps or f"there are {counted(scan.rows_read, 'row')}"
+        cause = f"no row is {lack} ({detail}). Check the file, or `veilfit decline` the study."
         scan.problems.add(Problem(whole, None, cause))
     return Review(site_data, policy)
 
 
 def _unlogged_offsets(study: Study, scan: Scan) -> list[str]:
     names = dict.fromkeys(offset.column for model in study.terms.spec.models for offset in model.bare_offsets)
-    return [name for name in names if scan.distributions[name].highest.value > _LARGEST_OFFSET]
+    return [
+        name
+        for name in names
+        if name in scan.distributions and scan.distributions[name].highest.value > _LARGEST_OFFSET
+    ]
 
 
 def load_policy(source: Policy | files.PathLike | None, home: Home, waive: Iterable[str]) -> Policy:

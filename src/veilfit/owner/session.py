@@ -16,7 +16,8 @@ from veilfit.protocol.provenance import Posted
 from veilfit.protocol.study import NO_INPUT
 from veilfit.protocol.submission import Submission, make_submission
 from veilfit.protocol.transcript import Transcript
-from veilfit.safeguards.guarded_rows import GuardedRows, LocalData
+from veilfit.safeguards.guarded_rows import GuardedRows
+from veilfit.safeguards.guarded_site import guarded_cohorts
 from veilfit.safeguards.policy import Finding, Policy
 from veilfit.safeguards.reuse import Contribution
 from veilfit.schedule import RoundState
@@ -63,7 +64,7 @@ class Session:
         self.review, self.study, self.home = review, review.study, review.home
         self.ledger, self.policy = Ledger(self.home), review.policy
         self._enforce, self._data = enforce, review.data
-        self._guarded: GuardedRows | None = None
+        self._guarded: list[GuardedRows] = []
         self._has_consented = review.signed is not None
         self._last_sent = 0
         self._refusal: VeilfitError | None = None
@@ -107,7 +108,7 @@ class Session:
         try:
             return self._sign()
         except PrivacyError as error:
-            if self.state.screened and self.state.stage == "moments":
+            if self.state.screens and self.state.stage == "moments":
                 error = PrivacyError(f"{error}\nOnly the screen has left. To stand aside: `veilfit decline -o FILE`.")
             self._refusal = error
             raise error from None
@@ -134,57 +135,56 @@ class Session:
 
     def _sign(self) -> Submission:
         state, study = self.state, self.study
-        rows = self._rows()
-        rows.note_unsettled(state.unsettled)
+        cohorts = self._rows()
+        for rows in cohorts:
+            rows.note_unsettled(state.unsettled)
         round_input = NO_INPUT if state.round == 1 else self.transcript.input
-        message = make_submission(study, self.home.identity, state.round, round_input, state.contribution(rows))
-        contribution = None if state.stage == "steps" else self._contribution(rows)
-        fields = {"kind": state.stage, "round": state.round, "waivers": self.policy.waive}
-        entry = Entry.now(study, message=message, contribution=contribution, **fields)
+        message = make_submission(study, self.home.identity, state.round, round_input, state.contribution(cohorts))
+        fields: dict[str, object] = {"kind": state.stage, "round": state.round, "waivers": self.policy.waive}
+        if state.stage != "steps":
+            first, *others = map(self._contribution, cohorts)
+            fields |= {"contribution": first, "other_cohorts": others}
+        entry = Entry.now(study, message=message, **fields)
         with self.home.exclusively():
-            if contribution:
-                self._require_ledger(rows)
+            if entry.contribution:
+                self._require_ledger(cohorts)
             standing = self.ledger.record(entry)
-        if contribution and standing.contribution and not contribution.has_same_values(standing.contribution):
+        if not all(map(Contribution.has_same_values, entry.contributions, standing.contributions)):
             raise PrivacyError(
                 "Another command has just signed other rows for this study. Those stand; these were not sent."
             )
         return standing.submission
 
-    def _rows(self) -> GuardedRows:
-        screened = self.state.screened
-        if self._guarded and self._guarded.screened is screened:
+    def _rows(self) -> list[GuardedRows]:
+        screens, policy = self.state.screens, self.policy
+        if self._guarded and bool(self._guarded[0].screened) == bool(screens):
             return self._guarded
-        data, policy, study = self._data, self.policy, self.study
-        local = LocalData(
-            self.review.own_rows,
-            data.scan.site_moments(),
-            data.scan.kept,
-            data.gram_over_blocks,
-            data.secret,
-            study.outline.digest,
-            fewest_owners=study.terms.quorum or len(study.owners),
-        )
-        if screened and (with_sums := self.ledger.entry(study, 2)):
+        if screens and (with_sums := self.ledger.entry(self.study, 2)):
             # A waiver that came later must not bring back rows that the first sums left out.
             policy = policy.model_copy(update={"waive": with_sums.waivers})
             self.policy = self.policy.waiving(with_sums.waivers)
-        self._guarded = GuardedRows(local, data.reuse(), screened, policy, self._require)
+        self._guarded = guarded_cohorts(self._data.local(self.review.own_rows), screens, policy, self._require)
         return self._guarded
 
     def _contribution(self, rows: GuardedRows) -> Contribution:
-        passes_alone = not self.study.terms.spec.has_rounds or not any(self.review.own_rows.exposure_findings(""))
-        facts = {"sources": self._data.file_hashes, "left_out": rows.left_out, "passes_alone": passes_alone}
-        return self._data.contribution.model_copy(update=facts)
+        is_spared = not self.study.terms.spec.has_rounds or not rows.reuse.new.rows
+        facts = {
+            "sources": self._data.file_hashes,
+            "left_out": rows.left_out,
+            "passes_alone": is_spared or not any(rows.data.own.exposure_findings("")),
+            "is_further": bool(rows.screened and rows.screened.ruling.is_further),
+        }
+        return rows.reuse.new.model_copy(update=facts)
 
-    def _require_ledger(self, rows: GuardedRows) -> None:
+    def _require_ledger(self, cohorts: list[GuardedRows]) -> None:
         """Inside the step that records the entry, since another command may have sent the same data meanwhile."""
-        reuse = self._data.reuse()
-        if rows.screened:
-            self._require(reuse.findings_after_screen(rows.screened, rows.left_out))
-        elif self.study.terms.spec.has_rounds and reuse != rows.reuse:
-            raise PrivacyError("Another command has just sent the same data, so this was not sent. Run it again.")
-        self._require(self.review.reuse_findings(reuse, self.policy))
+        reuses = self._data.reuses()
+        for reuse, rows in zip(reuses, cohorts, strict=True):
+            if rows.screened:
+                self._require(reuse.findings_after_screen(rows.screened, rows.left_out))
+            elif self.study.terms.spec.has_rounds and reuse != rows.reuse:
+                raise PrivacyError("Another command has just sent the same data, so this was not sent. Run it again.")
+        self._require(self.review.reuse_findings(reuses, self.policy))
 
     def _require(self, findings: Iterable[Finding]) -> None:
         self._enforce(findings, self.policy)

@@ -18,7 +18,7 @@ from veilfit.names import NUMERAL, header_key, level_key, name_key
 from veilfit.researcher.column_guess import MISSING_KEYS, ColumnGuess, guess_column
 from veilfit.stats.families import DEFAULT_FAMILY
 from veilfit.stats.families.binomial import Binomial
-from veilfit.stats.model.spec import Factor
+from veilfit.stats.model.terms import Factor
 from veilfit.text import printable
 
 _SAMPLE_ROWS = 10_000

@@ -47,6 +47,12 @@ def open_study(
         raise StudyError(f"owners: a study needs at least {MIN_OWNERS} cards, and this has {len(owners)}. Add owners.")
     if home.card in owners:
         log.warning("Your own card is among the owners, so the study will wait for your data too.")
+    spec = described.spec
+    if not spec.has_rounds and not spec.shared_cohort and len({frozenset(model.columns) for model in spec.models}) > 1:
+        log.warning(
+            "With no screen, all models share the rows that are complete for every one of them. For each to use its "
+            "own, set `screen = true`."
+        )
     node = Node(rpc)
 
     # A remembered contract is no part of the request: a node's wrong answer could change it between two runs.

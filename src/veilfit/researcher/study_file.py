@@ -20,8 +20,11 @@ from veilfit.records import Record, Text
 from veilfit.safeguards.language import require_small_language
 from veilfit.schedule import Schedule
 from veilfit.stats.families import DEFAULT_FAMILY
+from veilfit.stats.model.columns import Column, band_names
+from veilfit.stats.model.conditions import parse_condition
 from veilfit.stats.model.formula import parse_formula
-from veilfit.stats.model.spec import MAX_MODELS, Column, FamilyName, Spec
+from veilfit.stats.model.spec import MAX_MODELS, Spec
+from veilfit.stats.model.terms import Conditions, FamilyName
 
 log = logging.getLogger("veilfit")
 
@@ -31,7 +34,16 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 def _column_fields(value: object) -> object:
     if not isinstance(value, dict):
         raise ValueError('should be a table, such as { range = [0, 110] } or { levels = ["no", "yes"] }')
-    return {key: files.labels(each) if key in ("levels", "merge", "missing") else each for key, each in value.items()}
+    fields = {key: files.labels(item) if key in ("levels", "merge", "missing") else item for key, item in value.items()}
+    breaks, blank = fields.get("breaks"), fields.get("blank")
+    if breaks and isinstance(breaks, list) and all(isinstance(end, int | float) for end in breaks):
+        fields.setdefault("levels", [*band_names(breaks), *([blank] if blank else [])])
+    if isinstance(blank, int | float):
+        fields["blank"] = str(blank).lower()
+    levels, labels = fields.get("levels"), fields.get("labels")
+    if isinstance(levels, list) and isinstance(labels, list) and len(levels) == len(labels):
+        fields["labels"] = dict(zip(map(str, levels), labels, strict=True))
+    return fields
 
 
 def _deadline(value: object) -> datetime | int:
@@ -47,12 +59,18 @@ def _deadline(value: object) -> datetime | int:
     raise ValueError('should be a length such as "2h" or "3d", or a date and time such as 2030-01-31T18:00:00Z')
 
 
-Patterns = Annotated[tuple[StrictStr, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Patterns = Annotated[tuple[StrictStr, ...], BeforeValidator(_listed)]
 
 
 class _ModelEntry(Record):
     formula: StrictStr
     family: FamilyName = DEFAULT_FAMILY
+    subset: Annotated[Conditions, BeforeValidator(_listed)] = ()
+    crude: StrictBool = False
 
 
 class _Settings(Record):
@@ -67,6 +85,9 @@ class _Settings(Record):
     exact: StrictBool = False
     departures: Patterns = ()
     table_by: Text | None = None
+    eligible: Annotated[Conditions, BeforeValidator(_listed)] = ()
+    describe: Annotated[tuple[Text, ...], BeforeValidator(_listed)] = ()
+    shared_cohort: StrictBool = False
     max_rows: StrictInt = Spec.model_fields["max_rows"].default
     key_bits: Literal[2048, 3072] = 3072
     guardians: Patterns = ()
@@ -162,18 +183,21 @@ def _spec(settings: _Settings, name: str) -> Spec:
     models = []
     for key, entry in settings.models.items():
         try:
-            models.append(parse_formula(entry.formula, key, entry.family))
+            models.append(parse_formula(name=key, **dict(entry)))
         except StudyError as error:
             raise StudyError(f"Correct {name}:\n  models.{key}.formula: {error}") from None
-    used = dict.fromkeys(
-        [*(each.column for model in models for each in model.factors), *filter(None, [settings.table_by])]
-    )
-    undeclared = [column for column in used if column not in settings.columns]
+    inline = {factor.column for model in models for factor in model.factors if factor.is_inline}
+    known = {text: Column(name=text, derive=text) for text in inline} | settings.columns
+    conditions = map(parse_condition, [*settings.eligible, *(text for model in models for text in model.subset)])
+    named = [column for model in models for column in model.columns]
+    named += [*filter(None, [settings.table_by]), *settings.describe, *(condition.column for condition in conditions)]
+    used = dict.fromkeys([*named, *(source for column in named if column in known for source in known[column].sources)])
+    undeclared = [column for column in used if column not in known]
     for column in settings.columns.keys() - used.keys():
         hint = suggestion(column, undeclared)
         if name_key(column) in map(name_key, undeclared):
             raise StudyError(f"Correct {name}:\n  columns.{column}: the formulas spell it differently.{hint}")
         log.warning("columns.%s is in no formula, so it is left out.%s", column, hint)
     shared = {key: getattr(settings, key) for key in Spec.model_fields if key not in ("columns", "models")}
-    columns = [settings.columns.get(column) or Column(name=column) for column in used]
+    columns = [known.get(column) or Column(name=column) for column in used]
     return files.validated(Spec, shared | {"columns": columns, "models": models}, name)

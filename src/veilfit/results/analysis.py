@@ -7,22 +7,24 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from veilfit import files, v1
-from veilfit.errors import FitError, StudyError, suggestion
+from veilfit.errors import FitError, StudyError, listing, suggestion
 from veilfit.protocol.provenance import Posted, Transaction
 from veilfit.protocol.study import Study
 from veilfit.results import provenance
-from veilfit.results.cohort import Cohort, describe_cohort
+from veilfit.results.cohort import Cohort, Exclusion, describe_cohort
 from veilfit.results.conversions import frame, json_ready
 from veilfit.results.curve import FittedCurve, fitted_curve
-from veilfit.results.fit import Fit
+from veilfit.results.fit import Fit, ModelRows
 from veilfit.results.safeguards import describe_safeguards
 from veilfit.results.saved import save_fits
 from veilfit.schedule import RoundState
 from veilfit.stats.inference import collinearity, comparison
 from veilfit.stats.inference.estimate import Estimate
 from veilfit.stats.inference.linear import fit_linear
+from veilfit.stats.inference.outcome import CohortOutcome
 from veilfit.stats.inference.safeguarded import safeguarded
-from veilfit.stats.model.design import design_of
+from veilfit.stats.model.conditions import parse_condition
+from veilfit.stats.model.design import design_of, monomial_label
 from veilfit.stats.model.formula import parse_formula
 from veilfit.views.report import report_page
 from veilfit.views.safeguards import safeguard_notes
@@ -41,14 +43,29 @@ class Analysis:
         self, study: Study, state: RoundState | v1.RoundState, opening: Sequence[Transaction], posted: Sequence[Posted]
     ) -> None:
         self.study, self.opening, self.posted = study, opening, posted
-        self.pooled, self.rounds, self.owners = state.pooled, state.round, state.pooled.owners
-        self.models = {name: self._wrapped(estimate) for name, estimate in state.estimates().items()}
-        self.statistics = state.tidy_results()
+        self.outcomes = state.outcomes()
+        self.pooled, self.rounds, self.owners = self.outcomes[0].pooled, state.round, self.outcomes[0].pooled.owners
+        if not self.pooled.rows:
+            raise FitError("The first model has no rows: none was eligible, complete and like enough others. Widen it.")
+        fits = {
+            name: self._wrapped(outcome, estimate)
+            for outcome in self.outcomes
+            for name, estimate in outcome.estimates.items()
+        }
+        self.models = {
+            model.name: dataclasses.replace(
+                fits[model.name], crude={crude.terms[0][0].column: fits[crude.name] for crude in model.crude_models()}
+            )
+            for model in study.terms.spec.models
+        }
+        self.statistics = {
+            outcome.cohort.prefix + name: rows for outcome in self.outcomes for name, rows in outcome.statistics.items()
+        }
         """Rows of each pooled statistic that is neither a model nor Table 1."""
         self.ridges: dict[str, collinearity.Ridge] = {}
         self.warnings: list[str] = []
         """From a rehearsal: what each site's default policy would have refused."""
-        self.safeguards = describe_safeguards(self.pooled)
+        self.safeguards = describe_safeguards(self.pooled, study.terms.spec)
         self.notes = safeguard_notes(self.safeguards)
         """Sentences on the privacy safeguards, shown under the title and again in the report's methods."""
 
@@ -60,7 +77,7 @@ class Analysis:
         return self.models[name]
 
     def fit(self, formula: str, name: str | None = None) -> Fit:
-        """Any linear model on the study's terms, from the same totals. Its errors are the classical ones."""
+        """Any linear model on one cohort's terms, from the same totals. Its errors are the classical ones."""
         spec = self.study.terms.spec
         model = parse_formula(formula)
         for known in self.models.values():
@@ -75,7 +92,16 @@ class Analysis:
             spec.check_model(model)
         except ValueError as error:
             raise StudyError(f"Cannot fit {error}") from None
-        return self._wrapped(safeguarded(self.pooled, fit_linear(self.pooled, design_of(spec, model))))
+        design = design_of(spec, model)
+        having = (outcome for outcome in self.outcomes if set(design.monomials) <= set(outcome.pooled.monomials.basis))
+        if (outcome := next(having, None)) is None:
+            known = {monomial for outcome in self.outcomes for monomial in outcome.pooled.monomials.basis}
+            lacking = listing(monomial_label(spec, monomial) for monomial in design.monomials if monomial not in known)
+            raise StudyError(
+                f"The owners sent no sums for {lacking or 'these terms on the same rows'}. Use only terms of one of "
+                "the study's models, or open a new study."
+            )
+        return self._wrapped(outcome, safeguarded(outcome.pooled, fit_linear(outcome.pooled, design)))
 
     def compare(self, *models: Fit | str) -> "pd.DataFrame":
         """Of these fits, names or formulas; by default, of all the study's models."""
@@ -85,20 +111,31 @@ class Analysis:
     def comparisons(self, *models: Fit | str) -> list[comparison.Comparison]:
         """The rows of `compare`."""
         fits = [self._resolved(model) for model in models] if models else self.models.values()
-        return comparison.compare(self.pooled, [fit.estimate for fit in fits])
+        outcomes = [self.outcomes[fit.cohort] for fit in fits]
+        return comparison.compare(
+            [
+                comparison.Candidate(fit.estimate, own.pooled, own.rows_id)
+                for fit, own in zip(fits, outcomes, strict=True)
+            ]
+        )
 
     def curve(self, fit: Fit) -> FittedCurve | None:
-        return fitted_curve(fit, self.pooled)
+        return fitted_curve(fit, self.outcomes[fit.cohort].pooled)
 
     def ridge(self, model: Fit | str | None = None, penalty: float | None = None) -> collinearity.Ridge:
         fit = next(iter(self.models.values())) if model is None else self._resolved(model)
         if not fit.estimate.family.is_least_squares:
             raise FitError(f"Ridge is for linear models, and {fit.name!r} is {fit.family}. Choose another.")
-        return collinearity.ridge(self.pooled, fit.estimate.design, penalty)
+        return collinearity.ridge(self.outcomes[fit.cohort].pooled, fit.estimate.design, penalty)
 
     @cached_property
     def cohort(self) -> Cohort:
-        return describe_cohort(self.pooled)
+        return describe_cohort(self.outcomes)
+
+    @property
+    def eligibility(self) -> list[Exclusion]:
+        conditions = map(parse_condition, self.study.terms.spec.eligible)
+        return [Exclusion(rule.words, rows) for rule, rows in zip(conditions, self.pooled.ineligible, strict=True)]
 
     def table1(self) -> "pd.DataFrame":
         return frame(self.cohort.descriptions)
@@ -109,7 +146,8 @@ class Analysis:
 
     def sums(self) -> dict[str, float]:
         """The decrypted totals, by name."""
-        return {name: float(value) for name, value in self.pooled.labelled().items()}
+        labelled = ((outcome.cohort.prefix, outcome.pooled.labelled()) for outcome in self.outcomes)
+        return {prefix + name: float(value) for prefix, sums in labelled for name, value in sums.items()}
 
     @property
     def title(self) -> str:
@@ -145,13 +183,14 @@ class Analysis:
             "comparison": self.comparisons(),
             "ridge": {name: dataclasses.asdict(ridge) for name, ridge in self.ridges.items()},
             "table1": {
-                "n": self.pooled.rows,
+                "n": cohort.rows,
                 "excluded": self.excluded,
                 "missing": self.missing,
                 "by": cohort.grouped_by,
                 "variables": cohort.descriptions,
                 "correlations": {"variables": cohort.variables, "matrix": cohort.correlations.tolist()},
             },
+            "eligibility": [step._asdict() for step in self.eligibility],
             "statistics": self.statistics,
             "gas": self.gas,
             "provenance": provenance.provenance_record(self.study, self.opening, self.posted),
@@ -195,8 +234,15 @@ class Analysis:
         formula = parse_formula(model).formula
         return next((fit for fit in self.models.values() if fit.formula == formula), None) or self.fit(model)
 
-    def _wrapped(self, estimate: Estimate) -> Fit:
-        pooled, design = self.pooled, estimate.design
-        centred = (*design.columns, design.response) if pooled.absorbed else ()
+    def _wrapped(self, outcome: CohortOutcome, estimate: Estimate) -> Fit:
+        pooled, design, spec = outcome.pooled, estimate.design, self.study.terms.spec
+        centred = (*design.columns, design.response) if pooled.absorbed and pooled.rows else ()
         means = tuple(float(pooled.total(column) / pooled.rows) for column in centred)
-        return Fit(self.study.terms.spec, estimate, collinearity.variance_inflation(pooled, design), means)
+        rows = ModelRows(
+            subset=[condition.words for condition in outcome.cohort.subset],
+            excluded=pooled.excluded,
+            missing={name: count for name, count in pooled.missing.items() if count},
+            safeguards=describe_safeguards(pooled, spec),
+        )
+        inflation = collinearity.variance_inflation(pooled, design)
+        return Fit(spec, estimate, inflation, means, cohort=outcome.cohort.position, selection=rows)

@@ -7,7 +7,7 @@ import numpy as np
 
 from veilfit.results.fit import Fit
 from veilfit.stats.arrays import Floats
-from veilfit.stats.model.spec import Column
+from veilfit.stats.model.columns import Column
 from veilfit.stats.sums.pooled import Pooled
 
 _POINTS = 81

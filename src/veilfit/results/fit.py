@@ -1,7 +1,7 @@
 """One fitted model. Every view of it comes from the same tidy rows."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from veilfit import files
 from veilfit.errors import FitError
 from veilfit.results.conversions import frame, index_of, json_ready
+from veilfit.results.safeguards import Safeguards
 from veilfit.stats.arrays import Floats, Values
 from veilfit.stats.inference.estimate import Estimate
 from veilfit.stats.model.design import evaluate
@@ -24,6 +25,17 @@ if TYPE_CHECKING:
     from veilfit.data.site import Site
 
 
+@dataclass(frozen=True)
+class ModelRows:
+    """How a model's rows were chosen from the eligible ones."""
+
+    subset: list[str]
+    excluded: int
+    """For missing values."""
+    missing: dict[str, int]
+    safeguards: Safeguards
+
+
 @dataclass(frozen=True, repr=False)
 class Fit:
     spec: Spec
@@ -31,6 +43,11 @@ class Fit:
     inflation: dict[str, float] = field(default_factory=dict)
     means: tuple[float, ...] = ()
     """With site effects, the pooled means of the columns and the response: where the average site lies."""
+    cohort: int = 0
+    selection: ModelRows | None = None
+    """None for a fit that was loaded from a file."""
+    crude: dict[str, "Fit"] = field(default_factory=dict)
+    """By column, the fit of its terms alone on the same rows."""
 
     @property
     def name(self) -> str:
@@ -189,6 +206,9 @@ class Fit:
             **self.statistics,
             "joint_tests": estimate.joint_tests(),
             "vif": self.inflation,
+            **(asdict(self.selection) if self.selection else {}),
+            "calibration": [group._asdict() for group in estimate.calibration],
+            "crude": [row for fit in self.crude.values() for row in fit.rows() if row["term"] != "Intercept"],
         }
         return dict(json_ready(record))
 

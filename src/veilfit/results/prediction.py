@@ -10,7 +10,8 @@ from veilfit.data.reader import Reader
 from veilfit.data.site import Site
 from veilfit.errors import DataError, FitError
 from veilfit.stats.arrays import Floats, Values
-from veilfit.stats.model.spec import Model, Spec
+from veilfit.stats.model.spec import Spec
+from veilfit.stats.model.terms import Model
 
 
 def predict_rows(
@@ -25,8 +26,10 @@ def predict_rows(
     if not predictors:
         raise FitError(f"Model {model.name!r} has no predictor. Its intercept is its prediction.")
     # Decimals matter only to the packing of sums. Ranges still catch a wrong unit.
-    columns = tuple(column.model_copy(update={"decimals": None}) for column in spec.columns)
-    reader = Reader(spec.model_copy(update={"columns": columns}), Site.load(site), [model], predictors)
+    needed = {*predictors, *spec.sources_of(predictors)}
+    columns = tuple(column.model_copy(update={"decimals": None}) for column in spec.columns if column.name in needed)
+    models = (model.model_copy(update={"subset": ()}),)
+    reader = Reader(Spec.model_construct(columns=columns, models=models, missing=spec.missing), Site.load(site))
     parts = []
     for name, source in sources.named_sources(data):
         for block in reader.blocks(name, source):
@@ -34,7 +37,7 @@ def predict_rows(
                 # Reading goes on, so that one run reports every problem.
                 continue
             predicted = pl.DataFrame(predict(block.values))
-            known = predicted.select(pl.when(pl.Series(block.complete)).then(pl.all()))
+            known = predicted.select(pl.when(pl.Series(block.complete(predictors))).then(pl.all()))
             parts.append(known.insert_column(0, pl.Series("row", block.rows)))
     reader.problems.require_none()
     if not parts:

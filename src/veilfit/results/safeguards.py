@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from veilfit.stats.inference.safeguarded import BOUND_IN_SPREADS
 from veilfit.stats.model.design import indicator, monomial_label
+from veilfit.stats.model.spec import Spec
 from veilfit.stats.sums.pooled import Pooled
 from veilfit.stats.sums.ruling import hides_site_counts
 
@@ -14,7 +15,7 @@ _BLURRED_CENTRES_BOUND = 0.1
 class Safeguards:
     exact: bool
     cohort: str
-    """`further` where the same data entered an earlier study with other rows or owners, and otherwise `first`."""
+    """`further` where its rows differ from the first model's or from an earlier study's, and otherwise `first`."""
     jitter: float
     """The standard deviation of the rows' weights. Rows of a small level in a further cohort have more."""
     bound: float
@@ -26,7 +27,7 @@ class Safeguards:
     exclusions_are_approximate: bool
 
 
-def describe_safeguards(pooled: Pooled) -> Safeguards:
+def describe_safeguards(pooled: Pooled, study: Spec) -> Safeguards:
     spec, ruling = pooled.spec, pooled.ruling
     bound = BOUND_IN_SPREADS * ruling.spread
     if hides_site_counts(spec, pooled.owners) and any(model.distribution.is_least_squares for model in spec.models):
@@ -36,7 +37,6 @@ def describe_safeguards(pooled: Pooled) -> Safeguards:
         column = indicator(spec, name, level)
         if set(column) <= set(pooled.monomials.computed) - ruling.withheld and not pooled.total(column):
             withheld.append(f"{name}[{(spec.column[name].levels or ())[level]}]")
-    has_codes = any(spec.missing or column.missing for column in spec.columns)
     return Safeguards(
         exact=not ruling.spread,
         cohort="further" if ruling.is_further else "first",
@@ -45,5 +45,5 @@ def describe_safeguards(pooled: Pooled) -> Safeguards:
         bound_for_small_levels=max(bound, BOUND_IN_SPREADS * ruling.widest_spread),
         left_out=pooled.left_out,
         withheld=withheld,
-        exclusions_are_approximate=has_codes and not spec.exact,
+        exclusions_are_approximate=study.shapes_counts and not spec.exact,
     )

@@ -13,7 +13,8 @@ from veilfit.results.conversions import json_ready
 from veilfit.results.fit import Fit
 from veilfit.stats.inference.estimate import Estimate, Status
 from veilfit.stats.model.design import design_of
-from veilfit.stats.model.spec import Model, Spec
+from veilfit.stats.model.spec import Spec
+from veilfit.stats.model.terms import Model
 
 Number = float | None
 """None stands for NaN."""
@@ -61,6 +62,7 @@ def save_fits(fits: Mapping[str, Fit], path: files.PathLike) -> None:
         estimate = fit.estimate
         record = vars(estimate) | {"values": estimate.values.tolist(), "root": estimate.root.tolist()}
         record |= {"model": record.pop("design").model, "inflation": fit.inflation, "means": fit.means}
+        del record["calibration"]
         return json_ready(record)
 
     saved = SavedFits(spec=next(iter(fits.values())).spec, models=tuple(map(fields, fits.values())))

@@ -35,7 +35,7 @@ class OwnRows:
         if is_quorum:
             advice = "The researcher can merge levels or drop terms; a study with a quorum cannot have a screen."
         yield from self.exposure_findings(advice)
-        yield from self.marking_findings(advice)
+        yield from self.marking_findings(advice) if self.profile.rows else ()
         for name in () if spec.may_be_jittered else self.profile.marked_columns:
             message = (
                 f"A few values of {name!r} have more decimals than the rest, as an imputed mean would, and exact sums "
@@ -53,6 +53,8 @@ class OwnRows:
             yield Finding(
                 "terms", f"The study's {self.terms} terms need {needed} rows, and this site has {rows}. {advice}"
             )
+        if not rows:
+            return
         thin = thin_groups(self.groups, Crowds(self.profile.counts), policy.min_cell)
         yield from rare_findings(self.groups, thin, "here", advice)
         yield from self._leverage_findings(list(range(len(self.monomials.basis))), policy.max_leverage, advice)
@@ -83,7 +85,10 @@ class OwnRows:
                 position
                 for position, monomial in enumerate(self.monomials.basis)
                 if not monomial[1:]
-                and all(power == 1 and (atom.column,) not in self.profile.counts for atom, power in monomial)
+                and all(
+                    power == 1 and not atom.knots and (atom.column,) not in self.profile.counts
+                    for atom, power in monomial
+                )
             ]
             limit = self.policy.max_leverage if spare_rows >= _SPARE_ROWS_FOR_LEVERAGE else _EXACT_RELATION
             yield from self._leverage_findings(plain_numbers, limit, "Check its values.")
@@ -95,6 +100,8 @@ class OwnRows:
             lines.append(
                 f"This site has {profile.rows} of the {needed} rows that the study needs. The others must add the rest."
             )
+        if not profile.rows:
+            return lines
         thin = thin_groups(groups, Crowds(profile.counts))
         if movable := [group for group in thin if groups.outcomes.isdisjoint(group.columns)]:
             described = listing((describe(groups, group) for group in movable), 12)

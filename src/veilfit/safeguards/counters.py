@@ -37,7 +37,7 @@ def code_counts(groups: Groups, columns: Columns) -> list[int]:
     """A number's values are not known beforehand, so the screen counts them by a short code."""
     has_room = len(columns) == 1 or (len(columns) == 2 and columns in groups.crossings)
     number_codes = MOST_VALUES if has_room else _PAIR_CODES
-    return [len(groups.spec.column[name].levels or ()) or number_codes for name in columns]
+    return [len(groups.column[name].levels or ()) or number_codes for name in columns]
 
 
 def code_of(value: float, codes: int) -> int:
@@ -86,7 +86,7 @@ def group_sizes(groups: Groups, counts: ValueCounts) -> Counter[Group]:
     for columns, table in counts.tables.items():
         for cell, count in table.items():
             sizes[cell_group(groups, columns, cell)] += count
-    for name, level in departure_groups(groups):
+    for name, level in () if counts.is_empty else departure_groups(groups):
         by_value = counts.by_value(name)
         departing = sum(by_value.get(value, 0) for value in departures(counts, name, level))
         sizes[departure_group(name, level)] = departing if (name,) in counts else MIN_CELL

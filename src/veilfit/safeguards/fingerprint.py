@@ -4,7 +4,7 @@ It is keyed by the home's secret, so a study cannot be written to make two diffe
 """
 
 import hmac
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from veilfit.names import NUMERAL, level_key
 from veilfit.stats.arrays import MOST_BLOCK_ROWS, Floats, Values, row_count
-from veilfit.stats.model.spec import Column, Spec
+from veilfit.stats.model.cohorts import Cohort
+from veilfit.stats.model.columns import Column
 
 Words = NDArray[np.uint64]
 
@@ -54,10 +55,10 @@ class Fingerprint:
     """The sums of their products, which change when values trade rows."""
 
     @classmethod
-    def of(cls, spec: Spec, values: Values, keying: Keying) -> "Fingerprint":
-        sums = np.zeros(len(spec.columns), np.uint64)
-        short = np.empty((len(spec.columns), row_count(values)))
-        for i, column in enumerate(spec.columns):
+    def of(cls, columns: Sequence[Column], values: Values, keying: Keying) -> "Fingerprint":
+        sums = np.zeros(len(columns), np.uint64)
+        short = np.empty((len(columns), row_count(values)))
+        for i, column in enumerate(columns):
             hashed = keying.hashed(column, values[column.name])
             sums[i] = hashed.sum()
             short[i] = (hashed >> np.uint64(64 - _PAIR_BITS)).view(np.int64)
@@ -67,9 +68,19 @@ class Fingerprint:
         return Fingerprint(self.columns + other.columns, self.pairs + other.pairs)
 
 
-def row_hashes(spec: Spec, values: Values, secret: bytes) -> Words:
+def fingerprinted(cohort: Cohort) -> list[tuple[str, Column]]:
+    """The file's columns behind a cohort, each by name with itself, and again with any bands that it is cut into."""
+    columns = [
+        column for column in cohort.spec.columns if cohort.role != "described" or column.name != cohort.spec.table_by
+    ]
+    sources = {source for column in columns for source in column.sources}
+    own = [(column.name, column) for column in cohort.file_columns if column.name in sources]
+    return own + [(source, column) for column in columns if column.breaks for source in column.sources]
+
+
+def row_hashes(columns: Sequence[Column], values: Values, secret: bytes) -> Words:
     keying, hashes = Keying.of(secret), np.zeros(row_count(values), np.uint64)
-    for column in spec.columns:
+    for column in columns:
         hashes = _mixed(hashes) + keying.hashed(column, values[column.name])
     return hashes
 

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from veilfit.errors import StudyError
-from veilfit.safeguards.language import functions_of
-from veilfit.stats.arrays import MOST_BLOCK_ROWS, Floats, Values
+from veilfit.safeguards.language import function_count
+from veilfit.stats.arrays import MOST_BLOCK_ROWS, Floats, Values, row_count
+from veilfit.stats.model.cohorts import Cohort
+from veilfit.stats.model.columns import Column, band_names
 from veilfit.stats.model.design import Monomial
-from veilfit.stats.model.spec import Spec
 
 Columns = tuple[str, ...]
 """In alphabetical order."""
@@ -29,17 +30,24 @@ def columns_of(monomial: Monomial) -> Columns:
 
 
 class Groups:
-    """What follows from the study alone."""
+    """What follows from a cohort's specification alone."""
 
-    def __init__(self, spec: Spec, products: Iterable[Monomial]) -> None:
-        self.spec = spec
-        self.outcomes = {model.outcome.column for model in spec.models}
+    def __init__(self, cohort: Cohort, products: Iterable[Monomial]) -> None:
+        self.spec = spec = cohort.spec
+        self.outcomes = cohort.outcomes
+        splines = dict.fromkeys(factor for model in spec.models for factor in model.factors if factor.knots)
+        self.bands = {f"{factor.column} among the knots of {factor.label}": factor for factor in splines}
+        """The rows between or beyond a spline's knots count as the levels of a category."""
+        self.column = spec.column | {
+            name: Column.model_construct(name=name, levels=band_names(factor.knots))
+            for name, factor in self.bands.items()
+        }
         counted = [model for model in spec.models if model.distribution.counts_events]
         self.event_counts = {model.outcome.column for model in counted if not model.distribution.is_binary}
         """Outcomes whose rows are told apart only as having events or none."""
 
         self.numbers = [column.name for column in spec.columns if not column.levels]
-        functions = {name: len(functions_of(spec, name)) for name in self.numbers}
+        functions = {name: function_count(spec, name) for name in self.numbers}
         self.few = {name: min(max(FEW_VALUES, count + 1), MOST_VALUES) for name, count in functions.items()}
         """With no more values than this, a number's terms can tell each of its values apart."""
         interacting = {factor.column for model in spec.models for term in model.terms if term[1:] for factor in term}
@@ -51,20 +59,31 @@ class Groups:
             crossings.update(*(itertools.combinations(columns, size) for size in range(2, len(columns))))
             if len(crossings) > _MOST_CROSSINGS:
                 raise StudyError(f"The interactions cross over {_MOST_CROSSINGS:,} sets of columns. Drop some.")
+        for band, factor in self.bands.items():
+            crossings |= {
+                tuple(sorted({*columns, band} - {factor.column})) for columns in crossings if factor.column in columns
+            }
         self.crossings = sorted(crossings)
         """Each lies behind a sum that also carries another column."""
-        self.pairs: list[Columns] = list(itertools.combinations(sorted(spec.column.keys() - self.outcomes), 2))
+        self.pairs: list[Columns] = list(itertools.combinations(sorted(spec.column.keys() - self.event_counts), 2))
         self.tables: list[Columns] = list(
-            dict.fromkeys([*((name,) for name in spec.column), *self.pairs, *self.crossings])
+            dict.fromkeys([*((name,) for name in self.column), *self.pairs, *self.crossings])
         )
 
     def grouping_values(self, values: Values) -> Values:
-        return {name: np.minimum(column, 1) if name in self.event_counts else column for name, column in values.items()}
+        own = {
+            name: np.minimum(values[name], 1) if name in self.event_counts else values[name]
+            for name in self.spec.column
+        }
+        return own | {
+            name: np.searchsorted(factor.knots, values[factor.column], "right").astype(np.float64)
+            for name, factor in self.bands.items()
+        }
 
     def label(self, columns: Columns, cell: Cell) -> str:
         parts = []
         for name, value in zip(columns, cell, strict=True):
-            levels = self.spec.column[name].levels
+            levels = self.column[name].levels
             if name in self.event_counts:
                 parts.append(f"{name} {'>' if value else '='} 0")
             else:
@@ -77,9 +96,12 @@ class ValueCounts:
     """A site's rows by value, for the categories and for the numbers that have few values there."""
 
     tables: dict[Columns, Counter[Cell]]
+    is_empty: bool = False
 
     @classmethod
     def of(cls, groups: Groups, values: Values) -> "ValueCounts":
+        if not row_count(values):
+            return cls({}, is_empty=True)
         values = groups.grouping_values(values)
         candidates = {name: _distinct(column, groups.few.get(name)) for name, column in values.items()}
         distinct = {name: each_value for name, each_value in candidates.items() if each_value is not None}

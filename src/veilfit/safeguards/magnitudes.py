@@ -12,17 +12,19 @@ from veilfit.safeguards.policy import MIN_CELL
 from veilfit.stats.arrays import Floats, Values
 from veilfit.stats.model.design import Atom, Monomial, atom_values, evaluate
 from veilfit.stats.model.monomials import StudyMonomials
+from veilfit.stats.sums.ruling import Scale
 
 Kind = Literal["size", "deviation"]
 KINDS: tuple[Kind, ...] = ("size", "deviation")
 
 MOST_SHARE = 0.9
-MOST_COUNTED_ROWS = 200
-"""For each site and magnitude. More would widen every slot and rarely change a verdict."""
+MOST_COUNTED_ROWS = 400
+"""A larger site scales its counts down to this. More would widen every slot and rarely change a verdict."""
 _MOST_TIMES_THE_REST = MOST_SHARE / (1 - MOST_SHARE)
 _LOWEST_POWER, _HIGHEST_POWER = -14, 26
 # Three magnitudes are added up, and this is three standard deviations of their noise.
 _WINDOW, _MARGIN = 3, 12
+_CLEAR_OF_NOISE = 9
 _LEAST_CROWD = 2 * MIN_CELL - 1
 
 
@@ -35,23 +37,48 @@ def measured_atoms(groups: Groups, monomials: StudyMonomials) -> list[Atom]:
 def magnitude_groups(groups: Groups, atom: Atom, kind: Kind) -> list[Group]:
     """One for each power of two."""
     column, lowest, highest = groups.spec.column[atom.column], _LOWEST_POWER, _HIGHEST_POWER
-    if atom.kind != "number":
+    if atom.kind in ("log", "sqrt"):
         highest = 6 if atom.kind == "log" else highest // 2
     elif column.range:
         highest = math.frexp(max(map(abs, column.range)))[1]
         lowest = highest - (_HIGHEST_POWER - _LOWEST_POWER) // 2
-    return [Group(kind, (atom.column, atom.kind), (power,)) for power in range(lowest, highest + 1)]
+    return [Group(kind, _names(atom), (power,)) for power in range(lowest, highest + 1)]
+
+
+def negatives(atom: Atom) -> Count:
+    return Count("rows", Group("study", ("negative", *_names(atom))))
+
+
+def scale(groups: Groups, atom: Atom, totals: Mapping[Count, int]) -> Scale | None:
+    """None where the counts show nothing but noise."""
+
+    def octaves(kind: Kind, shares: list[float]) -> tuple[list[int], int]:
+        bins = magnitude_groups(groups, atom, kind)
+        counts = np.array([totals[Count("rows", group)] for group in bins])
+        # Empty magnitudes are many, and their noise would add up.
+        counts[counts < max(_CLEAR_OF_NOISE, 0.03 * counts.max())] = 0
+        positions = np.searchsorted(np.cumsum(counts), np.array(shares) * counts.sum())
+        return [bins[position].codes[0] for position in positions], int(counts.sum())
+
+    (lowest, highest), rows = octaves("size", [0.1, 0.9])
+    (deviation,), deviating = octaves("deviation", [0.5])
+    if not rows:
+        return None
+    return Scale(lowest, highest + 1, deviation + 1 if deviating else highest, totals[negatives(atom)] / rows)
 
 
 def magnitude_counts(groups: Groups, atom: Atom, values: Values) -> Iterator[tuple[Count, int]]:
     """The rows at each magnitude, and whether three are at it or above."""
+    column = atom_values(atom, values)
+    share = min(MOST_COUNTED_ROWS / len(column), 1)
+    yield negatives(atom), int(share * np.count_nonzero(column < 0))
     for kind in KINDS:
         bins = magnitude_groups(groups, atom, kind)
         edges = np.array([2.0 ** group.codes[0] for group in bins])
-        positions = np.searchsorted(edges, _sizes(atom_values(atom, values), kind), "right")
+        positions = np.searchsorted(edges, _sizes(column, kind), "right")
         counts = np.bincount(positions, minlength=len(bins) + 1)[1:]
         for group, count, at_least in zip(bins, counts.tolist(), np.cumsum(counts[::-1])[::-1].tolist(), strict=True):
-            yield Count("rows", group), min(count, MOST_COUNTED_ROWS)
+            yield Count("rows", group), int(share * count)
             yield Count("sites", group), int(at_least >= MIN_CELL)
 
 
@@ -89,6 +116,10 @@ def dominant_rows(
                 excess *= min(max(abs(atom_values(atom, values)[row]) / ordinary, 1), 1e3) ** (2 * power)
         if excess > _MOST_TIMES_THE_REST * _LEAST_CROWD:
             yield monomial, row
+
+
+def _names(atom: Atom) -> tuple[str, ...]:
+    return (atom.column, atom.kind, *map(str, (atom.level, *atom.knots) if atom.knots else ()))
 
 
 def _sizes(column: Floats, kind: Kind) -> Floats:

@@ -10,6 +10,7 @@ from veilfit.errors import StudyError, suggestion
 from veilfit.names import name_key
 from veilfit.records import Record
 from veilfit.safeguards.leverage import LOWEST_LIMIT
+from veilfit.stats.model.cohorts import Cohort
 
 MIN_ROWS = 10
 ROWS_PER_TERM = 3
@@ -38,6 +39,9 @@ class Finding:
     rule: str
     message: str
     columns: tuple[str, ...] = ()
+
+    def about(self, cohort: Cohort) -> "Finding":
+        return Finding(self.rule, cohort.prefix + self.message, self.columns)
 
     @property
     def waiver(self) -> str:

@@ -1,6 +1,7 @@
 """What the rules ask about a site's complete rows. Profiles of blocks add up, in any order, to the site's."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,10 @@ from numpy.typing import NDArray
 
 from veilfit.safeguards import leverage
 from veilfit.safeguards.digits import Digits
-from veilfit.safeguards.fingerprint import Fingerprint, Keying
+from veilfit.safeguards.fingerprint import Fingerprint, Keying, fingerprinted
 from veilfit.safeguards.groups import Groups, ValueCounts
 from veilfit.stats.arrays import Floats, Values
+from veilfit.stats.model.cohorts import Cohort
 from veilfit.stats.model.design import evaluate
 from veilfit.stats.model.monomials import StudyMonomials
 
@@ -33,6 +35,11 @@ class PlacedRows:
         if len(self.parts) == 1:
             return self.parts[0]
         return {name: np.concatenate([part[name] for part in self.parts]) for name in self.parts[0]}
+
+    def keys(self, sources: Sequence[str]) -> NDArray[np.int64]:
+        """The same for a row in every cohort."""
+        keys = [rows + (sources.index(source) << 40) for source, rows in self.places]
+        return np.concatenate([np.zeros(0, np.int64), *keys])
 
     def at(self, positions: NDArray[np.intp]) -> "PlacedRows":
         """`positions` must ascend."""
@@ -68,20 +75,32 @@ class Profile:
 
     @classmethod
     def of(
-        cls, groups: Groups, monomials: StudyMonomials, secret: bytes, unkeyed: Keying | None, rows: PlacedRows
+        cls,
+        cohort: Cohort,
+        groups: Groups,
+        monomials: StudyMonomials,
+        secret: bytes,
+        unkeyed: Keying | None,
+        rows: PlacedRows,
     ) -> "Profile":
         spec, values = groups.spec, rows.values
         columns = [values[column.name] for column in spec.columns]
+        hashed, suspects = [column for _, column in fingerprinted(cohort)], np.arange(0)
         with np.errstate(over="ignore", invalid="ignore"):
-            suspects = leverage.suspects(evaluate(({monomial: 1} for monomial in monomials.basis), values))
+            if len(rows):
+                suspects = leverage.suspects(evaluate(({monomial: 1} for monomial in monomials.basis), values))
         return cls(
             len(rows),
-            np.array([column.min() for column in columns]),
-            np.array([column.max() for column in columns]),
+            np.array([column.min(initial=np.inf) for column in columns]),
+            np.array([column.max(initial=-np.inf) for column in columns]),
             ValueCounts.of(groups, values),
-            {name: Digits.of(values[name]) for name in groups.numbers if spec.is_plain and not spec.exact},
-            Fingerprint.of(spec, values, Keying.of(secret)),
-            Fingerprint.of(spec, values, unkeyed) if unkeyed else None,
+            {
+                name: Digits.of(values[name])
+                for name in groups.numbers
+                if len(rows) and spec.is_plain and not spec.exact
+            },
+            Fingerprint.of(hashed, values, Keying.of(secret)),
+            Fingerprint.of(hashed, values, unkeyed) if unkeyed else None,
             rows.at(suspects),
             groups,
         )
@@ -91,6 +110,8 @@ class Profile:
         return [name for name, digits in self.digits.items() if digits.marks_rows]
 
     def __add__(self, other: "Profile") -> "Profile":
+        if not self.rows or not other.rows:
+            return self if self.rows else other
         return Profile(
             self.rows + other.rows,
             np.minimum(self.lowest, other.lowest),

@@ -44,6 +44,9 @@ class Contribution(Record):
     """Whether the hashes are under the home's secret, as they are from format 2 on."""
     left_out: int = 0
     passes_alone: bool = True
+    cohort: int = 0
+    is_further: bool = False
+    """Whether its totals were under heavy jitter."""
 
     def shared_columns(self, other: "Contribution") -> list[tuple[int, int]]:
         """Matched by the file's own header first, since a study may call a column anything."""
@@ -67,8 +70,9 @@ class Contribution(Record):
 
 @dataclass(frozen=True)
 class EarlierStudy:
-    """One that the same data entered."""
+    """A cohort of a study that the same data entered."""
 
+    id: str
     bucket: int
     """Sites need not have the same earlier studies, so the screen tells them apart by a short code."""
     title: str
@@ -102,6 +106,11 @@ class Reuse:
         return [study for study in self.earlier if study.has_sums]
 
     @property
+    def exposed(self) -> list[EarlierStudy]:
+        """Those that a difference could be read against. Heavy jitter on either side hides it."""
+        return [study for study in self.binding if not study.contribution.is_further] or self.binding
+
+    @property
     def is_newcomer(self) -> bool:
         return not self.binding
 
@@ -113,34 +122,33 @@ class Reuse:
     def differs(self) -> bool:
         # A site that stopped after its last screen may have had rows to leave out, and will have them again.
         will_leave_rows_out = self.has_thin_groups and bool(self.binding) and not self.earlier[-1].has_sums
-        return will_leave_rows_out or any(map(self._differs_from, self.binding))
+        return will_leave_rows_out or any(map(self._differs_from, self.exposed))
 
     @property
     def differing_rows(self) -> int:
         """At least this many, from every earlier cohort. Fingerprints cannot tell which rows were swapped."""
-        return min(self.differing_rows_by_bucket.values(), default=self.new.rows)
+        return min(map(self._differing_rows_from, self.exposed), default=self.new.rows)
 
     @property
     def differing_rows_by_bucket(self) -> dict[int, int]:
         least: dict[int, int] = {}
         for study in self.binding:
-            rows = max(abs(self.new.rows - study.contribution.rows) - study.contribution.left_out, 0)
+            rows = self._differing_rows_from(study)
             least[study.bucket] = min(rows, least.get(study.bucket, rows))
         return least
 
     @property
     def mostly_different(self) -> list[EarlierStudy]:
         """The studies that had over twice as many of this site's rows, or under half."""
-        return [study for study in self.binding if not 0.5 <= study.contribution.rows / self.new.rows <= 2]
+        rows = self.new.rows
+        return [study for study in self.binding if not rows / 2 <= study.contribution.rows <= 2 * rows]
 
     def findings(
         self, is_screened: bool, is_exact: bool, policy: Policy, names: Mapping[str, str]
     ) -> Iterator[Finding]:
         """Before anything is sent. `names` gives the parties' names by address."""
-        if len(self.earlier) >= MOST_STUDIES:
-            message = (
-                f"This data has entered {len(self.earlier)} studies, and with more their noise would average away."
-            )
+        if (count := len({study.id for study in self.earlier})) >= MOST_STUDIES:
+            message = f"This data has entered {count} studies, and with more their noise would average away."
             yield Finding("repeats", f"{message} {_OTHERWISE}")
         remedy = "`exact = false`" if is_screened else "`screen = true`"
         can_blur = is_screened and not is_exact
@@ -153,7 +161,7 @@ class Reuse:
                 study, None if can_blur else remedy, lambda address: names.get(address, address)
             )
             old = study.contribution
-            if not self._rows_differ_from(study):
+            if study not in self.exposed or not self._rows_differ_from(study):
                 continue
             change = (
                 "some values differ"
@@ -174,12 +182,12 @@ class Reuse:
 
     def findings_after_screen(self, screened: "Screened", left_out: int) -> Iterator[Finding]:
         again = "Decline this study and ask the researcher to open it again, and the new one will blur the difference."
-        for study in self.binding:
+        for study in () if screened.ruling.is_further else self.exposed:
             if study.is_after_this_screen and self._differs_from(study):
                 yield Finding(
                     "same-rows", f"{study.sentence}, after this study's screen, with other rows or owners. {again}"
                 )
-            elif left_out and not screened.ruling.is_further:
+            elif left_out:
                 yield Finding("same-rows", f"{study.sentence}, with rows that this study must leave out. {again}")
         # A site that joined with two others, who have since left, does not know that it now stands alone.
         anyone_left = any(self._leavers(study) for study in self.binding)
@@ -188,6 +196,9 @@ class Reuse:
             if screened.newcomers < len(self._joiners(study)) < SAFE_JOINERS:
                 message = f"{study.sentence}. So few sites have joined since that their own means could be worked out."
                 yield Finding("same-roster", f"{message} The researcher can add sites, or leave those out.")
+
+    def _differing_rows_from(self, study: EarlierStudy) -> int:
+        return max(abs(self.new.rows - study.contribution.rows) - study.contribution.left_out, 0)
 
     def _joiners(self, study: EarlierStudy) -> set[str]:
         return set(self.new.roster) - set(study.contribution.roster)
@@ -219,9 +230,9 @@ class Reuse:
             )
 
 
-def bucket_of(earlier_study: str, new_study: str) -> int:
+def bucket_of(earlier_study: str, cohort: int, new_study: str) -> int:
     """Two that share a bucket can cause a needless refusal, which a study that is opened again will escape."""
-    return hashlib.sha256((earlier_study + new_study).encode()).digest()[0] % STUDY_BUCKETS
+    return hashlib.sha256(f"{earlier_study} {cohort} {new_study}".encode()).digest()[0] % STUDY_BUCKETS
 
 
 def leaving_findings(sent: Sequence[Contribution]) -> Iterator[Finding]:

@@ -14,13 +14,14 @@ from veilfit.safeguards.noise import MOST_COUNT_NOISE
 from veilfit.safeguards.policy import MIN_CELL
 from veilfit.safeguards.reuse import Reuse
 from veilfit.safeguards.verdict import Screened
+from veilfit.stats.model.cohorts import Cohort
 from veilfit.stats.model.design import Monomial
 from veilfit.stats.model.monomials import StudyMonomials
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.statistics.base import Results, Statistic
 from veilfit.stats.statistics.site import SiteRows
 from veilfit.stats.sums.ruling import SCREEN
-from veilfit.stats.sums.slots import Layout, Sums, Totals, count_slot
+from veilfit.stats.sums.slots import Layout, SumKey, Sums, Totals, count_slot
 
 MOST_CELLS = 30_000
 
@@ -28,6 +29,9 @@ MOST_CELLS = 30_000
 class ScreenedSite(SiteRows, Protocol):
     counts: ValueCounts
     reuse: Reuse
+    differences: dict[int, int]
+
+    def shared_blur(self, label: str) -> int: ...
 
 
 class Screen(Statistic[Screened | None, bool]):
@@ -36,15 +40,17 @@ class Screen(Statistic[Screened | None, bool]):
 
     def __init__(self, spec: Spec, owners: int) -> None:
         super().__init__(spec, owners)
-        self.monomials, self.groups = StudyMonomials(spec), Groups(spec, ())
+        self.monomials = StudyMonomials(spec)
+        self.repeated: frozenset[SumKey] = frozenset()
+        """Counts that other cohorts have too. Some of their noise is shared, so that it cannot be averaged away."""
 
     @classmethod
     def needed_by(cls, spec: Spec, owners: int) -> list[Self]:
         return [cls(spec, owners)] if spec.has_rounds else []
 
-    def guard(self, groups: Groups) -> None:
-        """Takes the groups that the study's other statistics can single out."""
-        self.groups = groups
+    def guard(self, cohort: Cohort, groups: Groups) -> None:
+        """Takes the groups that the cohort's other statistics can single out."""
+        self.cohort, self.groups = cohort, groups
 
     @property
     def name(self) -> str:
@@ -55,7 +61,7 @@ class Screen(Statistic[Screened | None, bool]):
         counts = "Exact" if self.spec.exact else "Blurred"
         return (
             f"First, the screen. {counts} counts of rows by level, by pair of levels and by size of number; how many "
-            "sites have three rows of each; and how many sites' data differ from an earlier study's."
+            "sites have three rows of each; and how many sites' data differ from an earlier study's or another model's."
         )
 
     @cached_property
@@ -77,13 +83,16 @@ class Screen(Statistic[Screened | None, bool]):
         for name in groups.numbers:
             limits |= {Count("sites", counters.many_values(name)): 1, Count("sites", counters.over_two_values(name)): 1}
         for atom in magnitudes.measured_atoms(groups, self.monomials):
+            limits[magnitudes.negatives(atom)] = magnitudes.MOST_COUNTED_ROWS
             for kind in magnitudes.KINDS:
                 for group in magnitudes.magnitude_groups(groups, atom, kind):
                     limits |= {Count("sites", group): 1, Count("rows", group): magnitudes.MOST_COUNTED_ROWS}
         limits |= dict.fromkeys(verdict.SITE_FLAGS, 1) | dict.fromkeys(verdict.ROW_COUNTS, share)
         limits |= dict.fromkeys(verdict.DIFFERING_FROM, verdict.MOST_DIFFERING_ROWS)
+        for other in self.cohort.related:
+            limits.update(zip(verdict.cohort_counts(other), (1, verdict.MOST_DIFFERING_ROWS), strict=True))
 
-        noise = {"sites": 0, "few": MOST_COUNT_NOISE, "rows": MOST_COUNT_NOISE}
+        noise = {"sites": 0, "few": 2 * MOST_COUNT_NOISE, "rows": 2 * MOST_COUNT_NOISE}
         return {key: count_slot(self.owners * (limit + noise[key.counter])) for key, limit in limits.items()}
 
     @property
@@ -101,15 +110,21 @@ class Screen(Statistic[Screened | None, bool]):
         counts = dict.fromkeys(cast(list[Count], list(self.layout)), 0) | self._own_counts(site)
         blurred = [key for key in counts if key.counter != "sites"]
         for key, noise in zip(blurred, site.blur("screen", len(blurred)), strict=True):
-            counts[key] += noise
+            counts[key] += noise + (site.shared_blur(repr(key)) if key in self.repeated else 0)
         return {key: Fraction(count) for key, count in counts.items()}
 
     def update(self, state: Screened | None, totals: Totals) -> Screened:
         counts = {cast(Count, key): int(total) for key, total in totals.sums.items()}
-        return Screened(self.groups, self.monomials, self.owners, counts)
+        return Screened(self.groups, self.monomials, self.owners, counts, self.cohort)
 
     def _own_counts(self, site: ScreenedSite) -> dict[Count, int]:
-        groups, counts = self.groups, dict[Count, int]()
+        groups, counts = self.groups, verdict.study_counts(self.monomials, len(site.weights), site.reuse)
+        for other, rows in site.differences.items():
+            counts.update(
+                zip(verdict.cohort_counts(other), (int(rows > 0), min(rows, verdict.MOST_DIFFERING_ROWS)), strict=True)
+            )
+        if site.counts.is_empty:
+            return counts
         for group, size in counters.group_sizes(groups, site.counts).items():
             counts |= self._three_counters(group, size)
         for name in groups.numbers:
@@ -117,7 +132,7 @@ class Screen(Statistic[Screened | None, bool]):
             counts[Count("sites", counters.over_two_values(name))] = int(site.counts.value_count(name) > 2)
         for atom in magnitudes.measured_atoms(groups, self.monomials):
             counts.update(magnitudes.magnitude_counts(groups, atom, site.values))
-        return counts | verdict.study_counts(self.monomials, len(site.weights), site.reuse)
+        return counts
 
     def _three_counters(self, group: Group, size: int) -> dict[Count, int]:
         counts = {Count("sites", group): int(size >= MIN_CELL), Count("few", group): size if size < MIN_CELL else 0}

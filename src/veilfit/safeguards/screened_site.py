@@ -8,11 +8,12 @@ import numpy as np
 from veilfit.errors import listing
 from veilfit.safeguards import counters, magnitudes, verdict
 from veilfit.safeguards.counters import Count, Group
-from veilfit.safeguards.groups import Cell, Columns, ValueCounts
+from veilfit.safeguards.groups import Cell, Columns, ValueCounts, columns_of
 from veilfit.safeguards.policy import MIN_CELL, Finding, Policy
 from veilfit.safeguards.profile import PlacedRows
 from veilfit.safeguards.thin import Crowds, ThinGroup, acts_as_levels, rare_findings, thin_groups
 from veilfit.safeguards.verdict import Screened
+from veilfit.stats.arrays import Mask, Values, row_count
 from veilfit.stats.model.design import monomial_label
 
 _MERGE = "The researcher can merge levels (`merge` under [columns]) or drop the term."
@@ -64,19 +65,25 @@ class ScreenedCrowds(Crowds):
         return self.screened.is_crowd(group, sites_lost=self._sizes[group] < MIN_CELL <= self.reported[group])
 
 
-def without_thin_groups(
-    crowds: ScreenedCrowds, rows: PlacedRows, is_waived: Callable[[Finding], bool]
-) -> tuple[PlacedRows, ScreenedCrowds]:
-    """Leaving rows out can make another group thin, so this goes on until nothing changes."""
-    groups = crowds.groups
-    while len(rows):
-        leaving = [group for group in _movable(crowds) if not is_waived(Finding("rare", "", group.columns))]
-        if not leaving:
-            break
-        rows = rows.at(np.flatnonzero(~np.any([group.members(rows.values) for group in leaving], axis=0)))
-        counts = ValueCounts.of(groups, rows.values) if len(rows) else ValueCounts({})
-        crowds = ScreenedCrowds(crowds.screened, crowds.reported, counts)
-    return rows, crowds
+def thin_rows(crowds: ScreenedCrowds, values: Values, is_waived: Callable[[Finding], bool]) -> Mask:
+    grouping, leaving = crowds.groups.grouping_values(values), np.zeros(row_count(values), bool)
+    for group in _movable(crowds):
+        if not is_waived(Finding("rare", "", group.columns)):
+            leaving |= group.members(grouping)
+    return leaving
+
+
+def outcome_findings(crowds: ScreenedCrowds) -> Iterator[Finding]:
+    """The thin groups of an outcome that no withholding covers. Its rows cannot be left out, so a rule refuses."""
+    groups, basis = crowds.groups, set(crowds.screened.monomials.basis) - crowds.screened.ruling.withheld
+    summed = {name for monomial in basis for name in columns_of(monomial)} - groups.event_counts
+    thin = [
+        group
+        for group in thin_groups(groups, crowds)
+        if summed >= set(group.columns) and not groups.outcomes.isdisjoint(group.columns)
+        if group.is_mismatch or len(group.columns) == 1
+    ]
+    yield from rare_findings(groups, thin, "over all sites", _MERGE)
 
 
 def exact_findings(crowds: ScreenedCrowds) -> Iterator[Finding]:

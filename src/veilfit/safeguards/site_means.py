@@ -1,13 +1,13 @@
 """Where a site's own means could be worked out from the totals, and the blur that site effects need."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from veilfit.errors import listing
 from veilfit.safeguards import counters, jitter, verdict
 from veilfit.safeguards.counters import Count
 from veilfit.safeguards.policy import Finding
-from veilfit.safeguards.reuse import SAFE_JOINERS, EarlierStudy, Reuse
+from veilfit.safeguards.reuse import SAFE_JOINERS, Reuse
 from veilfit.safeguards.screened_site import ScreenedCrowds
 from veilfit.safeguards.thin import acts_as_levels
 from veilfit.stats.sums.ruling import MANY_OWNERS
@@ -23,13 +23,30 @@ def centre_spread(rows: int) -> float:
     return math.sqrt(min(_CENTRE_COST * math.sqrt(rows), 1))
 
 
-def means_findings(crowds: ScreenedCrowds, rows: int, reuse: Reuse) -> Iterator[Finding]:
+def means_findings(
+    crowds: ScreenedCrowds, rows: int, reuse: Reuse, mostly_different: Mapping[int, int]
+) -> Iterator[Finding]:
+    """`mostly_different` gives the rows by which other cohorts of the study differ here, if those are most."""
     totals, causes = crowds.screened.totals, list[str]()
-    if own := _own_levels(crowds, rows):
+    if rows and (own := _own_levels(crowds, rows)):
         causes.append(f"most of its rows have levels of {listing(map(repr, own))} that no other site holds")
-    if reuse.is_newcomer and totals[verdict.ROSTER_GREW] and totals[verdict.NEWCOMERS] < SAFE_JOINERS:
+    if rows and reuse.is_newcomer and totals[verdict.ROSTER_GREW] and totals[verdict.NEWCOMERS] < SAFE_JOINERS:
         causes.append("it joins a roster whose totals are known without it (three sites that join together are safe)")
-    if any(_few_differ_elsewhere(crowds, reuse, study, rows) for study in reuse.mostly_different):
+    if any(
+        _few_differ_elsewhere(totals[verdict.cohort_counts(other)[1]], own, own)
+        for other, own in mostly_different.items()
+    ):
+        causes.append(
+            "most of its rows are in one model and not in another, and few of the other sites' are (the researcher can "
+            "drop the column that this site mostly lacks)"
+        )
+    counted = reuse.differing_rows_by_bucket
+    if any(
+        _few_differ_elsewhere(
+            totals[verdict.DIFFERING_FROM[study.bucket]], counted[study.bucket], abs(rows - study.contribution.rows)
+        )
+        for study in reuse.mostly_different
+    ):
         causes.append("most of its rows differ from an earlier study's, and few of the other sites' do")
     if causes:
         yield Finding("site-means", f"This site's own means could be worked out: {'; '.join(causes)}.")
@@ -58,11 +75,10 @@ def constant_findings(crowds: ScreenedCrowds) -> Iterator[Finding]:
             yield Finding("constant", message, (name,))
 
 
-def _few_differ_elsewhere(crowds: ScreenedCrowds, reuse: Reuse, study: EarlierStudy, rows: int) -> bool:
-    own = min(reuse.differing_rows_by_bucket[study.bucket], verdict.MOST_DIFFERING_ROWS)
-    elsewhere = crowds.screened.totals[verdict.DIFFERING_FROM[study.bucket]] - own
-    enough = min(abs(rows - study.contribution.rows) / 10, verdict.MOST_DIFFERING_ROWS / 2)
-    return elsewhere < max(jitter.FEW_DIFFERING_ROWS, enough)
+def _few_differ_elsewhere(pooled: int, counted: int, own: int) -> bool:
+    """The heaviest jitter hides the means of a few rows."""
+    few, most = jitter.FEW_DIFFERING_ROWS, verdict.MOST_DIFFERING_ROWS
+    return own >= few and pooled - min(counted, most) < max(few, min(own / 10, most / 2))
 
 
 def _own_levels(crowds: ScreenedCrowds, rows: int) -> list[str]:

@@ -17,6 +17,7 @@ class ThinGroup:
     columns: Columns
     cells: tuple[Cell, ...]
     rows: int
+    is_mismatch: bool = False
 
     def members(self, values: Values) -> Mask:
         members = np.zeros(row_count(values), bool)
@@ -69,30 +70,34 @@ def departures(counts: ValueCounts, name: str, level: int | None = None) -> list
 
 
 def thin_groups(groups: Groups, crowds: Crowds, least: int = MIN_CELL) -> list[ThinGroup]:
-    counts = crowds.counts
-    as_levels = {name for name in groups.spec.column if acts_as_levels(groups, crowds, name)}
+    if (counts := crowds.counts).is_empty:
+        return []
+    as_levels = {name for name in groups.column if acts_as_levels(groups, crowds, name)}
     candidates = itertools.chain(
-        _cells(crowds, least, [(name,) for name in groups.spec.column if name in as_levels]),
+        _cells(crowds, least, [(name,) for name in groups.column if name in as_levels]),
         _departing(groups, crowds, least),
         _cells(crowds, least, [columns for columns in groups.crossings if as_levels >= set(columns)]),
         *(_mismatches(crowds, pair, least) for pair in groups.pairs if as_levels >= set(pair)),
     )
     thin, thin_values = [], set[tuple[str, float]]()
-    for columns, cells in candidates:
+    for columns, cells, is_mismatch in candidates:
         held = tuple(cell for cell in cells if cell in counts.tables[columns])
         # A crossing is thin wherever one of its levels is, and naming the level is enough.
         is_named = all(thin_values.intersection(zip(columns, cell, strict=True)) for cell in held)
         if 0 < (rows := sum(counts.tables[columns][cell] for cell in held)) < least and not is_named:
-            thin.append(ThinGroup(columns, held, rows))
+            thin.append(ThinGroup(columns, held, rows, is_mismatch))
             thin_values.update((columns[0], cell[0]) for cell in held if len(columns) == 1)
-    return list(dict.fromkeys(thin))
+    return list({(group.columns, group.cells): group for group in thin}.values())
 
 
 def rare_pair_rows(groups: Groups, crowds: Crowds, values: Values) -> Mask:
     """The rows whose weight in a later round would stand alone, or nearly, in the sum for some pair of levels."""
-    pairs = [pair for pair in groups.pairs if all(acts_as_levels(groups, crowds, name) for name in pair)]
+    predictors = {
+        name for name in groups.column if name not in groups.outcomes and acts_as_levels(groups, crowds, name)
+    }
+    pairs = [pair for pair in groups.pairs if predictors >= set(pair)]
     rare = np.zeros(row_count(values), bool)
-    for columns, cells in _cells(crowds, MIN_CELL, pairs):
+    for columns, cells, _ in _cells(crowds, MIN_CELL, pairs):
         rare |= ThinGroup(columns, tuple(cells), 0).members(values)
     return rare
 
@@ -108,14 +113,15 @@ def describe(groups: Groups, group: ThinGroup) -> str:
     return f"{', or '.join(groups.label(group.columns, cell) for cell in group.cells)} ({counted(group.rows, 'row')})"
 
 
-Candidate = tuple[Columns, list[Cell]]
+Candidate = tuple[Columns, list[Cell], bool]
+"""With whether these are the rows in which two levels fail to coincide."""
 
 
 def _cells(crowds: Crowds, least: int, tables: Iterable[Columns]) -> Iterator[Candidate]:
     for columns in tables:
         for cell, count in crowds.counts.tables[columns].items():
             if count < least and not crowds.is_crowd(columns, cell):
-                yield columns, [cell]
+                yield columns, [cell], False
 
 
 def _departing(groups: Groups, crowds: Crowds, least: int) -> Iterator[Candidate]:
@@ -130,7 +136,7 @@ def _departing(groups: Groups, crowds: Crowds, least: int) -> Iterator[Candidate
                 continue
             cells: list[Cell] = [(value,) for value in departures(crowds.counts, name, level)]
             if groups.spec.site_effects:
-                yield (name,), cells
+                yield (name,), cells, False
             elif sum(crowds.counts.tables[name,][cell] for cell in cells) < least:
                 # At a tiny site, the commonest value may be the odd one.
                 yield from _cells(crowds, least, [(name,)])
@@ -148,4 +154,4 @@ def _mismatches(crowds: Crowds, pair: Columns, least: int) -> Iterator[Candidate
                 continue
             odd: list[Cell] = [(x, y) for x, y in cells if ((x == a) != (y == b)) == has_one]
             if not any(crowds.is_crowd(pair, cell) for cell in odd):
-                yield pair, odd
+                yield pair, odd, True

@@ -1,18 +1,19 @@
 """What every party reads from the screen's totals: the crowds, what is withheld, and how heavy the jitter is."""
 
 import itertools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from veilfit.safeguards import counters, jitter
+from veilfit.safeguards import counters, jitter, magnitudes
 from veilfit.safeguards.counters import Count, Group
 from veilfit.safeguards.groups import Columns, Groups, columns_of
 from veilfit.safeguards.policy import MIN_ROWS, ROWS_PER_TERM
 from veilfit.safeguards.reuse import STUDY_BUCKETS, Reuse
+from veilfit.stats.model.cohorts import Cohort
 from veilfit.stats.model.design import Atom, Monomial
 from veilfit.stats.model.monomials import StudyMonomials
-from veilfit.stats.sums.ruling import LIGHT_SPREAD, Ruling
+from veilfit.stats.sums.ruling import LIGHT_SPREAD, Ruling, Scale
 
 CROWD_SITES = 2
 CROWD_ROWS = 10
@@ -28,6 +29,12 @@ ENOUGH_ROWS, HALF_ENOUGH_ROWS, DIFFERS, NEWCOMERS, ROSTER_GREW = SITE_FLAGS = [
 DIFFERING_FROM = [Count("rows", Group("study", ("differing rows",), (bucket,))) for bucket in range(STUDY_BUCKETS)]
 MOST_DIFFERING_ROWS = 200
 """That a site counts against one earlier study."""
+
+
+def cohort_counts(other: int) -> tuple[Count, Count]:
+    """The sites at which this cohort differs from another of the same study, and the rows by which it does."""
+    group = Group("study", ("differs from cohort",), (other,))
+    return Count("sites", group), Count("rows", group)
 
 
 def rows_needed(monomials: StudyMonomials) -> int:
@@ -58,6 +65,19 @@ class Screened:
     monomials: StudyMonomials
     owners: int
     totals: Mapping[Count, int]
+    cohort: Cohort
+    leader: int = 0
+    """The first cohort that has the same rows at every site."""
+    further_spread: float = 0
+    """Zero for a first cohort."""
+
+    @property
+    def rows(self) -> int:
+        """Blurred."""
+        return self.totals[ROWS]
+
+    def scale(self, atom: Atom) -> Scale | None:
+        return magnitudes.scale(self.groups, atom, self.totals)
 
     def sites(self, group: Group) -> int:
         return self.totals[Count("sites", group)]
@@ -105,18 +125,17 @@ class Screened:
             if not self.is_crowd(group)
         )
         if spec.exact:
-            return Ruling(is_screened=True)
+            return Ruling(is_screened=True, leader=self.leader)
         withheld = frozenset(self.withheld_terms())
-        if not self.totals[DIFFERS]:
-            return Ruling(LIGHT_SPREAD, is_screened=True, withheld=withheld, thin_levels=thin_levels)
-        spread = jitter.further_spread(self.totals[ROWS], self.totals[DIFFERING_ROWS])
+        if not self.further_spread:
+            return Ruling(LIGHT_SPREAD, True, withheld, thin_levels, leader=self.leader)
         level_spreads = {
             (name, group.codes[0]): jitter.level_spread(self.totals[Count("rows", group)])
             for name in spec.column
             for group in (() if self.has_many_values(name) else self.values_of(name))
             if self.is_occupied(group)
         }
-        return Ruling(spread, True, withheld, thin_levels, is_further=True, level_spreads=level_spreads)
+        return Ruling(self.further_spread, True, withheld, thin_levels, True, level_spreads, self.leader)
 
     def withheld_terms(self) -> Iterator[Monomial]:
         """Rows are never left out for their outcome. Where events are no crowd, the sums that carry them stay home."""
@@ -164,3 +183,22 @@ class Screened:
             yield from (monomial for monomial in interactions if atoms.intersection(atom for atom, _ in monomial))
         elif thin:
             yield from interactions
+
+
+def settled(screens: Sequence[Screened]) -> list[Screened]:
+    """Joins the cohorts that differ at no site, and gives heavy jitter to any that differs from an earlier one."""
+    leaders: list[int] = []
+    spreads: dict[int, float] = {}
+    for position, screen in enumerate(screens):
+        totals, related = screen.totals, screen.cohort.related
+        leader = next((leaders[other] for other in related if not totals[cohort_counts(other)[0]]), position)
+        differing = [totals[DIFFERING_ROWS]] if totals[DIFFERS] else []
+        if leader == position:
+            differing += [totals[cohort_counts(other)[1]] for other in related]
+        spread = jitter.further_spread(screen.rows, min(differing)) if differing else 0
+        leaders.append(leader)
+        spreads[leader] = max(spread, spreads.get(leader, 0))
+    return [
+        replace(screen, leader=leader, further_spread=spreads[leader])
+        for screen, leader in zip(screens, leaders, strict=True)
+    ]

@@ -1,14 +1,16 @@
 """Format 1's rounds."""
 
 from functools import cached_property
-from typing import Any
 
 from veilfit.errors import FitError
 from veilfit.stats.inference.estimate import Estimate
 from veilfit.stats.inference.linear import fit_linear
+from veilfit.stats.inference.outcome import CohortOutcome
+from veilfit.stats.model.cohorts import Cohort
 from veilfit.stats.model.design import design_of
 from veilfit.stats.model.monomials import StudyMonomials
-from veilfit.stats.model.spec import Model, Spec
+from veilfit.stats.model.spec import Spec
+from veilfit.stats.model.terms import Model
 from veilfit.stats.statistics.base import Stage
 from veilfit.stats.sums.pooled import Pooled
 from veilfit.stats.sums.slots import Layout, Totals
@@ -89,7 +91,11 @@ class RoundState:
             self.is_over = not any(fit.asked for fit in self._fits)
         self.round += not self.is_over
 
-    def estimates(self) -> dict[str, Estimate]:
+    def outcomes(self) -> list[CohortOutcome]:
+        spec = self.pooled.spec
+        return [CohortOutcome(Cohort(0, "models", spec, (), spec.columns, (), False), self.pooled, self._estimates())]
+
+    def _estimates(self) -> dict[str, Estimate]:
         baselines = {fit.design.model: fit.estimate() for fit in self._fits if fit.is_baseline}
         fits = {fit.design.model.name: fit for fit in self._fits if not fit.is_baseline}
         return {
@@ -98,9 +104,6 @@ class RoundState:
             else fit_linear(self.pooled, design)
             for name, design in self.pooled.monomials.designs.items()
         }
-
-    def tidy_results(self) -> dict[str, list[dict[str, Any]]]:
-        return {}
 
 
 def _sums_of(index: int, totals: Totals) -> ModelSums:

@@ -22,6 +22,7 @@ def review_text(review: "Review") -> str:
     terms = review.study.terms
     paragraphs = [
         f"{terms.title}, asked by {terms.researcher.label}\n{_rows_line(review)}",
+        *filter(None, ["\n".join(selection_lines(review))]),
         plain_text(_column_table(review.columns())),
         f"What would leave: {review.what_leaves} `veilfit check --sums` lists the sums.",
     ]
@@ -42,6 +43,16 @@ def _verdict(review: "Review") -> str:
     return "`submit` would send the screen. Its pooled counts then decide whether this site can go on to send sums."
 
 
+def selection_lines(review: "Review") -> list[str]:
+    lines = []
+    for condition in review.conditions():
+        scope = f"In the model {condition['model']!r}" if condition["model"] else "Eligible"
+        lines.append(f"{scope} only if {condition['condition']}: {condition['rows']:,} of {condition['of']:,} rows.")
+    if len(cohorts := review.cohorts()) > 1:
+        lines += [f"Rows for {cohort['name']}: {cohort['rows']:,}." for cohort in cohorts]
+    return lines
+
+
 def refusal_lines(findings: Iterable["Finding"]) -> list[str]:
     return [f"{finding.message}\n    To accept the risk: --waive {shlex.quote(finding.waiver)}" for finding in findings]
 
@@ -54,7 +65,11 @@ def _rows_line(review: "Review") -> str:
     line = f"{review.scan.rows_read:,} rows read, {review.rows_used:,} used, {review.rows_dropped:,} dropped"
     if not review.rows_dropped:
         return line
-    reasons = [f"{name} is missing in {count:,}" for name, count in review.scan.missing.items() if count]
+    reasons = [f"{count:,} ineligible" for count in [sum(review.scan.ineligible.values())] if count]
+    missing = review.cohorts()[0]["missing"] if review.scan.cohorts else {}
+    reasons += [f"{name} is missing in {count:,}" for name, count in missing.items()]
+    if review.schedule.cohorts[0].cohort.subset:
+        reasons.append("some are outside the first model's subset")
     if review.scan.problems:
         reasons.append("see the problems below")
     return f"{line} ({listing(reasons, 20)})"

@@ -14,8 +14,8 @@ _NOISE_IN_A_COUNT = 5
 
 def safeguard_lines(review: "Review") -> list[str]:
     """For the consent page. It must claim no more than holds."""
-    spec, profile = review.schedule.spec, review.scan.profile
-    marked = profile.marked_columns if profile and spec.may_be_jittered else []
+    spec, profiles = review.schedule.spec, review.data.profiles if review.scan.has_rows else []
+    marked = [name for profile in profiles for name in profile.marked_columns if profile.groups.spec.may_be_jittered]
     if spec.exact:
         return ["NONE of the blurring: the totals are exact, and can give single rows away. This is for public data."]
     if marked:
@@ -28,6 +28,8 @@ def safeguard_lines(review: "Review") -> list[str]:
         lines.append(
             "One or two rows of a group that is rare everywhere are left out, and sums over few events withheld."
         )
+    if spec.has_rounds and len(review.schedule.cohorts) > 1:
+        lines.append("Where models differ in their rows, heavier jitter hides the rows by which they differ.")
     lines.append(
         "There is no differential privacy. A group that shares one outcome shows it for each member. A level that only "
         "you hold shows your figures for it, and the spread between sites can be seen. A researcher who knows the "
@@ -56,5 +58,5 @@ def safeguard_notes(safeguards: "Safeguards") -> list[str]:
     if safeguards.withheld:
         notes.append(f"Withheld for too few rows or events: {listing(safeguards.withheld, 20)}.")
     if safeguards.exclusions_are_approximate:
-        notes.append("Counts of missing values are approximate, since the study has missing codes of its own.")
+        notes.append("Counts of excluded rows are approximate, since the study has conditions or missing codes.")
     return notes

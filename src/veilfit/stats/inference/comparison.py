@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from veilfit.stats.inference.estimate import Estimate, chi2_tail, f_tail
 from veilfit.stats.sums.pooled import Pooled
@@ -10,6 +10,9 @@ from veilfit.stats.sums.pooled import Pooled
 
 class Comparison(TypedDict):
     model: str
+    n: int
+    cohort: int
+    """Criteria can be compared only between models that share it."""
     df_residual: int
     deviance: float
     """For a linear model, the residual sum of squares."""
@@ -23,13 +26,22 @@ class Comparison(TypedDict):
     p_value: float
 
 
-def compare(pooled: Pooled, fits: Sequence[Estimate]) -> list[Comparison]:
-    fits = [fit for fit in fits if fit.status == "converged"]
+class Candidate(NamedTuple):
+    fit: Estimate
+    pooled: Pooled
+    rows_id: int
+
+
+def compare(candidates: Sequence[Candidate]) -> list[Comparison]:
+    """Only models of the very same rows are tested against each other."""
+    candidates = [candidate for candidate in candidates if candidate.fit.status == "converged"]
     rows = []
-    for fit in fits:
-        nested = [other for other in fits if _is_nested(pooled, other, fit)]
+    for fit, pooled, rows_id in candidates:
+        nested = [other.fit for other in candidates if other.rows_id == rows_id and _is_nested(pooled, other.fit, fit)]
         row = Comparison(
             model=fit.design.model.name,
+            n=fit.rows,
+            cohort=rows_id,
             df_residual=fit.df_residual,
             deviance=_deviance(fit),
             aic=fit.statistics["aic"],
@@ -64,6 +76,8 @@ def _is_nested(pooled: Pooled, smaller: Estimate, larger: Estimate) -> bool:
     if (a.model.family, a.outcome, a.offset) != (b.model.family, b.outcome, b.offset):
         return False
     if smaller.df_residual <= larger.df_residual:
+        return False
+    if not set(a.monomials) <= set(pooled.monomials.basis):
         return False
     others = [column for column in a.columns if column not in b.columns]
     return not others or max(pooled.basis_of([*b.columns, *others], keeps_order=True).kept) < len(b.columns)

@@ -24,6 +24,11 @@ class Description(TypedDict):
     sd: float
     smd: float
     """The standardised difference from the first group."""
+    q1: float
+    median: float
+    q3: float
+    missing: int
+    """The group's rows that lack the variable."""
 
 
 def groups(pooled: Pooled) -> dict[str | None, Combination]:
@@ -33,6 +38,23 @@ def groups(pooled: Pooled) -> dict[str | None, Combination]:
         levels = spec.column[spec.table_by].levels or ()
         entries |= {level: indicator(spec, spec.table_by, k) for k, level in enumerate(levels)}
     return entries
+
+
+def unknown(variable: str, group: str | None, rows: int) -> Description:
+    nan = math.nan
+    return Description(
+        variable=variable,
+        level=None,
+        group=group,
+        n=rows,
+        mean=nan,
+        sd=nan,
+        smd=nan,
+        q1=nan,
+        median=nan,
+        q3=nan,
+        missing=0,
+    )
 
 
 def describe(pooled: Pooled) -> list[Description]:
@@ -48,17 +70,11 @@ def describe(pooled: Pooled) -> list[Description]:
                 first = mean, variance
             elif first and mean is not None and variance is not None and variance + first[1]:
                 smd = (mean - first[0]) / math.sqrt((variance + first[1]) / 2)
-            descriptions.append(
-                Description(
-                    variable=variable,
-                    level=level,
-                    group=group,
-                    n=round(rows if level is None else total),
-                    mean=math.nan if mean is None else float(mean),
-                    sd=math.sqrt(variance) if variance is not None and level is None else math.nan,
-                    smd=smd,
-                )
-            )
+            description = unknown(variable, group, round(rows if level is None else total))
+            description.update({"level": level, "mean": math.nan if mean is None else float(mean), "smd": smd})
+            if variance is not None and level is None:
+                description["sd"] = math.sqrt(variance)
+            descriptions.append(description)
     return descriptions
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -31,6 +31,12 @@ class JointTest(TypedDict):
     p_value: float
 
 
+class RiskGroup(NamedTuple):
+    rows: int
+    predicted: float
+    observed: float
+
+
 @dataclass(frozen=True)
 class Estimate:
     design: Design
@@ -50,6 +56,7 @@ class Estimate:
     """Terms that too few rows or events stood behind."""
     references: tuple[str, ...] = ()
     """Terms whose level stands in for a reference level that has no rows."""
+    calibration: tuple[RiskGroup, ...] = ()
 
     @property
     def family(self) -> Family:

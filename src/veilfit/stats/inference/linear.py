@@ -38,6 +38,8 @@ def spans_constant(pooled: Pooled, design: Design) -> bool:
 
 
 def fit_linear(pooled: Pooled, design: Design) -> Estimate:
+    if not pooled.rows:
+        return Estimate(design, 0, 0, np.full(len(design.columns), np.nan), np.zeros((len(design.columns), 0)))
     solved = least_squares(pooled, design)
     kept, rows, residual = solved.basis.kept, pooled.rows, solved.residual_squares
     df_residual = rows - len(kept) - pooled.absorbed

@@ -54,6 +54,14 @@ class WhitenedModel:
     def unwhitened_root(self, root: Floats) -> Floats:
         return algebra.nearest_floats(self._exact_whitening * algebra.from_floats(root[: len(self.kept)]))
 
+    def predictor_spread(self, point: Floats) -> tuple[float, float]:
+        """The linear predictor's pooled mean and standard deviation, to a few digits."""
+        coefficients = [*map(Fraction, self.unwhitened(point)[0].tolist()), Fraction(1)]
+        parts = [*self.design.columns, self.design.offset]
+        mean = sum(b * self.pooled.total(part) for b, part in zip(coefficients, parts, strict=True)) / self.pooled.rows
+        variance = algebra.quadratic(self.pooled.gram(parts), coefficients) / self.pooled.rows - mean**2
+        return _shortened(float(mean)), _shortened(math.sqrt(max(variance, 0)))
+
     def moved_terms(self, step: Floats) -> tuple[str, ...]:
         changes = self.unwhitened(step)[0]
         shares = changes**2 * algebra.floats(self._gram).diagonal()

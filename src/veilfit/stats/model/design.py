@@ -15,15 +15,18 @@ import numpy as np
 
 from veilfit.errors import StudyError
 from veilfit.stats.arrays import Floats, Values
-from veilfit.stats.model.spec import MAX_TERMS, Factor, Model, Spec, Term, term_label
+from veilfit.stats.model.spec import Spec
+from veilfit.stats.model.terms import MAX_TERMS, Factor, Model, Term, term_label
+from veilfit.stats.model.tokens import quoted_name
 
 
 class Atom(NamedTuple):
-    """A column as it is, its log or root, or the indicator of one of its levels."""
+    """A column as it is, its log or root, the indicator of one of its levels, or a bend of a spline."""
 
     column: str
     kind: str = "number"
     level: int = 0
+    knots: tuple[float, ...] = ()
 
 
 Monomial = tuple[tuple[Atom, int], ...]
@@ -59,7 +62,11 @@ def monomial_label(spec: Spec, monomial: Monomial) -> str:
     def label(atom: Atom, power: int) -> str:
         if levels := spec.column[atom.column].levels:
             return f"{atom.column}[{levels[atom.level]}]"
-        base = atom.column if atom.kind == "number" else f"{atom.kind}({atom.column})"
+        if atom.kind in ("number", "spline"):
+            is_arithmetic = spec.column[atom.column].derive == atom.column
+            base = (f"I({atom.column})" if is_arithmetic else atom.column) + "'" * atom.level
+        else:
+            base = f"{atom.kind}({atom.column})"
         return base if power == 1 else f"{base}^{power}"
 
     return ":".join(itertools.starmap(label, monomial)) or "rows"
@@ -129,6 +136,10 @@ def _too_wide(model: Model) -> StudyError:
 
 def _codings(spec: Spec, factor: Factor, contrasts: bool) -> list[tuple[str, Combination]]:
     levels = spec.column[factor.column].levels
+    if factor.knots:
+        bends = [Atom(factor.column, "spline", bend, factor.knots) for bend in range(1, len(factor.knots) - 1)]
+        name = quoted_name(factor.column)
+        return [(name + "'" * atom.level, {((atom, 1),): 1}) for atom in (Atom(factor.column), *bends)]
     if not levels:
         return [(factor.label, {((Atom(factor.column, factor.transform or "number"), factor.power),): 1})]
     mark = "T." if contrasts else ""
@@ -147,7 +158,21 @@ def atom_values(atom: Atom, values: Values) -> Floats:
             return np.log(column)
         case "sqrt":
             return np.sqrt(column)
+        case "spline":
+            return _bend(column, atom.knots[atom.level - 1], atom.knots)
     return column
+
+
+def _bend(column: Floats, knot: float, knots: tuple[float, ...]) -> Floats:
+    """A column of Harrell's restricted cubic spline, scaled as in R's `rms`."""
+    last, second_last = knots[-1], knots[-2]
+
+    def cube_beyond(start: float) -> Floats:
+        excess = np.maximum(column - start, 0)
+        return np.asarray(excess * excess * excess)
+
+    tail = cube_beyond(second_last) * (last - knot) - cube_beyond(last) * (second_last - knot)
+    return np.asarray((cube_beyond(knot) - tail / (last - second_last)) / (last - knots[0]) ** 2)
 
 
 def evaluate(combinations: Iterable[Combination], values: Values) -> Floats:

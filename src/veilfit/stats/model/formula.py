@@ -1,53 +1,53 @@
 """A parser for R's model formulas. It builds plain terms and evaluates nothing."""
 
 import re
-from typing import Literal, NoReturn
+from typing import Any
+
+from pydantic import ValidationError
 
 from veilfit.errors import StudyError
 from veilfit.stats.families import DEFAULT_FAMILY
-from veilfit.stats.model.spec import MAX_ORDER, MAX_POWER, MAX_TERMS, PLAIN_NAME, Factor, Model, Term
+from veilfit.stats.model.derivation import TRANSFORMS, Transform, parse_derivation
+from veilfit.stats.model.terms import MAX_KNOTS, MAX_ORDER, MAX_POWER, MAX_TERMS, Factor, Model, Term
+from veilfit.stats.model.tokens import MAX_DEPTH, NUMBER, Tokens
 
 MAX_LENGTH = 10_000
-MAX_DEPTH = 10
 
-_TOKEN = re.compile(rf"`[^`]+`|{PLAIN_NAME.pattern}|[0-9][0-9.]*|\*\*|\S")
-_TRANSFORMS: dict[str, Literal["log", "sqrt"]] = {"log": "log", "sqrt": "sqrt"}
-_ALLOWED = "A formula may use names, `quoted names`, + - : * ( ) ^, I(x^k), log(x), sqrt(x) and offset(x)."
+_ALLOWED = "A formula may use names, `quoted names`, + - : * ( ) ^, I(), log(), sqrt(), rcs(x, c(knots)) and offset()."
 
 
-def parse_formula(formula: str, name: str = "main", family: str = DEFAULT_FAMILY) -> Model:
+def parse_formula(formula: str, name: str = "main", family: str = DEFAULT_FAMILY, **keys: Any) -> Model:
+    """`keys` are the model's other fields."""
     if len(formula) > MAX_LENGTH:
         raise StudyError(f"The formula is longer than {MAX_LENGTH:,} characters. Shorten it.")
     try:
-        return _Parser(formula).model(name, family)
-    except ValueError:
+        return Model(name=name, family=family, **_Parser(formula).fields(), **keys)
+    except ValidationError:
         raise StudyError(
             f"In the formula {formula[:200]!r}: names must be one line of at most 200 characters, "
             "and there may be at most four offsets."
         ) from None
+    except ValueError as error:
+        raise StudyError(f"In the formula {formula[:200]!r}: {error}. {_ALLOWED}") from None
 
 
-class _Parser:
+class _Parser(Tokens):
     def __init__(self, formula: str) -> None:
-        self.formula = formula
-        self.tokens: list[str] = _TOKEN.findall(formula)[::-1]
+        super().__init__(formula)
         self.intercept = True
         self.offsets: list[Factor] = []
 
-    def model(self, name: str, family: str) -> Model:
+    def fields(self) -> dict[str, Any]:
         outcome = self.factor()
         self.expect("~")
         terms = self.sum(0)
-        if self.tokens:
-            self.fail(f"{self.peek()!r} is not expected here")
-        return Model(
-            name=name,
-            family=family,
-            outcome=outcome,
-            terms=tuple(sorted(terms, key=len)),
-            intercept=self.intercept,
-            offsets=tuple(dict.fromkeys(self.offsets)),
-        )
+        self.end()
+        return {
+            "outcome": outcome,
+            "terms": tuple(sorted(terms, key=len)),
+            "intercept": self.intercept,
+            "offsets": tuple(dict.fromkeys(self.offsets)),
+        }
 
     def sum(self, depth: int) -> list[Term]:
         if depth > MAX_DEPTH:
@@ -88,7 +88,7 @@ class _Parser:
             terms = self.sum(depth + 1)
             self.expect(")")
         else:
-            terms = [(self.factor(),)]
+            terms = [(self.spline() if self.call("rcs") else self.factor(),)]
         if not self.accept("^", "**"):
             return terms
         # R would take x^2 for x, in silence.
@@ -101,34 +101,25 @@ class _Parser:
             crossed = self.distinct(crossed + self.products(crossed, terms))
         return crossed
 
-    def factor(self) -> Factor:
-        if not self.call("I"):
-            return self.transformed()
-        base = self.transformed()
-        power = self.next() if self.accept("^", "**") else "1"
-        if power not in map(str, range(1, MAX_POWER + 1)):
-            self.fail(f"a power must be a whole number from 1 to {MAX_POWER}")
+    def spline(self) -> Factor:
+        column, knots = self.name(), []
+        if self.accept(",") and self.call("c"):
+            knots = [self.number()]
+            while self.accept(","):
+                knots.append(self.number())
+            self.expect(")")
+        if not 3 <= len(knots) <= MAX_KNOTS or knots != sorted(set(knots)):
+            self.fail(f"rcs needs 3 to {MAX_KNOTS} rising knots, as in rcs(age, c(40, 55, 70)), since it sees no data")
         self.expect(")")
-        return Factor(column=base.column, transform=base.transform, power=int(power))
+        return Factor(column=column, knots=tuple(knots))
 
-    def transformed(self) -> Factor:
-        for function, transform in _TRANSFORMS.items():
-            if self.call(function):
-                column = self.name()
-                self.expect(")")
-                return Factor(column=column, transform=transform)
+    def factor(self) -> Factor:
+        if self.call("I"):
+            return _wrapped(self.until_closed())
+        for transform in TRANSFORMS:
+            if self.call(transform):
+                return _of_arithmetic(self.until_closed(), transform)
         return Factor(column=self.name())
-
-    def name(self) -> str:
-        token = self.next()
-        if self.peek() == "(":
-            declare = " (declare a category's levels under [columns])" if token in ("C", "factor") else ""
-            self.fail(f"{token}() cannot be used here{declare}")
-        if len(token) > 2 and token.startswith("`"):
-            return token[1:-1]
-        if token == "." or not PLAIN_NAME.fullmatch(token):
-            self.fail(f"expected a column's name, found {token!r}")
-        return token
 
     def products(self, left: list[Term], right: list[Term]) -> list[Term]:
         terms: list[Term] = []
@@ -146,26 +137,27 @@ class _Parser:
             self.fail(f"it has more than {MAX_TERMS} terms")
         return list(first.values())
 
-    def peek(self) -> str:
-        return self.tokens[-1] if self.tokens else ""
 
-    def next(self) -> str:
-        if not self.tokens:
-            self.fail("it ends too early")
-        return self.tokens.pop()
+def _wrapped(inside: list[str]) -> Factor:
+    """What I() holds. A whole power of one thing stays a power, so that its sums are exact."""
+    has_power = inside[-2:-1] in (["^"], ["**"]) and inside[-1] in map(str, range(1, MAX_POWER + 1))
+    base, power = (inside[:-2], int(inside[-1])) if has_power else (inside, 1)
+    tokens = Tokens(base)
+    transform = next((name for name in TRANSFORMS if tokens.call(name)), None)
+    enclosed = tokens.until_closed() if transform or tokens.accept("(") else [tokens.next()]
+    return _of_arithmetic(inside) if tokens else _of_arithmetic(enclosed, transform, power)
 
-    def accept(self, *tokens: str) -> str | None:
-        return self.next() if self.peek() in tokens else None
 
-    def call(self, function: str) -> bool:
-        found = self.tokens[-2:] == ["(", function]
-        if found:
-            del self.tokens[-2:]
-        return found
-
-    def expect(self, token: str) -> None:
-        if not self.accept(token):
-            self.fail(f"expected {token!r}, found {self.peek()!r}" if self.tokens else f"{token!r} is missing")
-
-    def fail(self, cause: str) -> NoReturn:
-        raise StudyError(f"In the formula {self.formula[:200]!r}: {cause}. {_ALLOWED}")
+def _of_arithmetic(tokens: list[str], transform: Transform | None = None, power: int = 1) -> Factor:
+    if len(tokens) == 1:
+        return Factor(column=Tokens(tokens).name(), transform=transform, power=power)
+    text = ""
+    for before, token in zip(["(", *tokens], tokens, strict=False):
+        follows_value = before == ")" or bool(re.search(r"[\w.`]$", before))
+        is_word = NUMBER.fullmatch(token) or re.search(r"[\w`]", token)
+        if token in ("+", "-", "*", "/") and follows_value:
+            text += f" {token} "
+        else:
+            text += " " * bool(is_word and follows_value) + ("^" if token == "**" else token)
+    parse_derivation(text)
+    return Factor(column=text, transform=transform, power=power, is_inline=True)

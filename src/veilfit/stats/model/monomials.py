@@ -4,7 +4,8 @@ import itertools
 
 from veilfit.errors import StudyError
 from veilfit.stats.model.design import ONE, Monomial, design_of, indicator, times
-from veilfit.stats.model.spec import MAX_TERMS, Spec
+from veilfit.stats.model.spec import Spec
+from veilfit.stats.model.terms import MAX_TERMS
 
 
 class StudyMonomials:
@@ -13,7 +14,7 @@ class StudyMonomials:
         self.designs = {model.name: design_of(spec, model) for model in spec.models}
         monomials = itertools.chain([ONE], *(design.monomials for design in self.designs.values()))
         self.basis: list[Monomial] = list(dict.fromkeys(monomials))
-        self.variables = [monomial for monomial in self.basis if len(monomial) == 1 and monomial[0][1] == 1]
+        self.variables = [monomial for monomial in self.basis if _is_variable(monomial)]
         """What Table 1 describes."""
 
         self.has_raw_squares = spec.exact or not spec.site_effects
@@ -50,3 +51,7 @@ class StudyMonomials:
         pairs = [pair for pair in self._basis_pairs if withheld.isdisjoint(pair)]
         pairs += [(a, b) for a, b in self._table_pairs if variables.isdisjoint(atom for atom, _ in b)]
         return {times(a, b) for a, b in pairs}
+
+
+def _is_variable(monomial: Monomial) -> bool:
+    return len(monomial) == 1 and monomial[0][1] == 1 and not monomial[0][0].knots

@@ -1,7 +1,7 @@
 """The rounds of one model of any family: Newton's steps, then the sandwich if robust errors are wanted."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Self
@@ -10,15 +10,17 @@ import numpy as np
 from flint import fmpq_mat
 
 from veilfit.stats.arrays import Floats
-from veilfit.stats.inference.estimate import Estimate
+from veilfit.stats.inference.estimate import Estimate, RiskGroup
 from veilfit.stats.inference.likelihood import Maximum, likelihood_estimate, no_estimate, with_sandwich, with_wald_test
 from veilfit.stats.inference.linear import fit_linear
 from veilfit.stats.inference.newton import Evaluation, NewtonFit, Tolerance, Trial
 from veilfit.stats.inference.safeguarded import is_withheld
 from veilfit.stats.inference.whitened import WhitenedModel
 from veilfit.stats.model.design import Design, Monomial, design_of, times
-from veilfit.stats.model.spec import Model, Spec
+from veilfit.stats.model.spec import Spec
+from veilfit.stats.model.terms import Model
 from veilfit.stats.statistics.base import Results, Statistic
+from veilfit.stats.statistics.calibration import RiskBins, risk_layout
 from veilfit.stats.statistics.moments import Moments
 from veilfit.stats.statistics.site import SiteRows, WeightedRows
 from veilfit.stats.statistics.site_likelihood import FittedRows, SiteLikelihood
@@ -35,6 +37,8 @@ _JITTERED_TOLERANCE = Tolerance(gain=Fraction(1, 400), movement=Fraction(1, 20))
 _BASELINE_TOLERANCE = Tolerance(gain=Fraction(1, 10**8), movement=Fraction(1, 100))
 # Below 2·log 2 times the least weight, no row of a binary outcome is on the wrong side.
 _PERFECT_DEVIANCE, _PERFECT_HEAVILY_JITTERED = Fraction(125, 100), Fraction(1, 100)
+# Risks are counted only near the end, and seldom, since each count's noise is fresh.
+_NEAR_GAIN, _MOST_RISK_COUNTS = 50, 3
 _EXACT_DIGITS, _JITTERED_DIGITS = 13, 6
 _SCORE_EXTRA_DECIMALS = 3
 _FLOAT_ERROR = Fraction(1, 10**13)
@@ -69,6 +73,7 @@ class Step:
     pooled_rows: int
     is_sandwich: bool = False
     dispersion: float = 1
+    risk_bins: RiskBins | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,8 @@ class FitState:
     extras: dict[str, float] | None = None
     bread: Floats | None = None
     meat: Floats | None = None
+    risk_counts: int = 0
+    calibration: tuple[float, tuple[RiskGroup, ...]] | None = None
 
 
 class ModelFit(Statistic[FitState, Step]):
@@ -91,6 +98,8 @@ class ModelFit(Statistic[FitState, Step]):
         super().__init__(spec, owners)
         self.model, self.family, self.is_baseline = model, model.distribution, is_baseline
         self.is_robust = spec.robust and not is_baseline
+        # With an intercept for each site, risks would gather by site and show the sites' own counts.
+        self.is_calibrated = self.family.is_binary and not (model.serves or spec.site_effects) and bool(model.terms)
 
     @classmethod
     def needed_by(cls, spec: Spec, owners: int) -> list[Self]:
@@ -120,6 +129,8 @@ class ModelFit(Statistic[FitState, Step]):
         parts = [] if self.family.is_least_squares else ["weighted by the fit so far", "its likelihood"]
         if self.family.extra_sentence:
             parts.append(self.family.extra_sentence)
+        if self.is_calibrated:
+            parts.append(f"{'exact' if self.spec.exact else 'blurred'} counts of events by predicted risk")
         if self.is_robust:
             parts.append("those products weighted by its squared residuals")
         products = "the products of its terms " if not self.family.is_least_squares else ""
@@ -142,7 +153,7 @@ class ModelFit(Statistic[FitState, Step]):
         if not self.family.is_least_squares:
             layout |= {Score(j): slot(_LARGEST_SCORE, usual + _SCORE_EXTRA_DECIMALS) for j in range(size)}
             layout |= dict.fromkeys([LOG_LIKELIHOOD, DEVIANCE, *map(Named, self._extra_sums)], slot(_LARGEST_SCALAR))
-        return layout
+        return layout | (risk_layout(self.owners) if self.is_calibrated else {})
 
     @property
     def singles_out(self) -> list[Monomial]:
@@ -165,7 +176,8 @@ class ModelFit(Statistic[FitState, Step]):
 
     def commitment(self, request: Step) -> object:
         arrays = (request.whitening, request.trial.point, request.trial.axes)
-        return [request.is_sandwich, *((array + 0.0).astype(">f8").tobytes().hex() for array in arrays)]
+        bins = request.risk_bins and astuple(request.risk_bins)
+        return [request.is_sandwich, bins, *((array + 0.0).astype(">f8").tobytes().hex() for array in arrays)]
 
     def contribute(self, request: Step, site: SiteRows) -> Sums:
         likelihood = SiteLikelihood(self.design, request.whitening, site, self.spec.site_effects)
@@ -180,7 +192,10 @@ class ModelFit(Statistic[FitState, Step]):
             if not abs(value) * self.owners < slot.limit / 10**slot.decimals:
                 return {OVERFLOWS: Fraction(1)}
         site.require_spread(weighted)
-        return {key: Fraction(value) for key, value in sums.items()}
+        exact = {key: Fraction(value) for key, value in sums.items()}
+        if bins := request.risk_bins:
+            exact |= bins.contribute(self.family, self.model.name, likelihood.outcomes, fitted.eta, site)
+        return exact
 
     def update(self, state: FitState, totals: Totals) -> FitState:
         step, newton = state.step, state.newton
@@ -191,6 +206,10 @@ class ModelFit(Statistic[FitState, Step]):
         newton = newton.after_overflow() if totals[OVERFLOWS] else newton.after(_evaluation(totals, step))
         state = replace(state, newton=newton, step=None, steps_taken=state.steps_taken + 1)
         best = newton.accepted
+        if step.risk_bins and not totals[OVERFLOWS]:
+            state = replace(
+                state, risk_counts=state.risk_counts + 1, calibration=step.risk_bins.summarise(self.family, totals)
+            )
         if newton.status == "converged" and best:
             state = replace(state, extras={name: float(totals[Named(name)]) for name in self._extra_sums})
             if self.is_robust:
@@ -198,7 +217,16 @@ class ModelFit(Statistic[FitState, Step]):
                 dispersion = Fraction(1) if self.family.is_binary else max(mean_deviance, Fraction(1))
                 return _asking_for_meat(state, Trial(best.point + best.step, best.root), dispersion)
         elif newton.status is None and state.steps_taken + self.is_robust < self.most_rounds:
-            return replace(state, step=replace(step, trial=newton.trial, earlier=best.point if best else step.earlier))
+            is_near = best and best.gain < _NEAR_GAIN and self.is_calibrated and state.risk_counts < _MOST_RISK_COUNTS
+            bins = (
+                RiskBins(*state.model.predictor_spread(newton.trial.point), step.pooled_rows, state.risk_counts)
+                if is_near
+                else None
+            )
+            return replace(
+                state,
+                step=replace(step, trial=newton.trial, earlier=best.point if best else step.earlier, risk_bins=bins),
+            )
         return state
 
     def result(self, state: FitState, others: Results) -> Estimate:
@@ -220,6 +248,9 @@ class ModelFit(Statistic[FitState, Step]):
             )
             baseline = others.get(_baseline_name(self.model))
             estimate = likelihood_estimate(pooled, self.design, model.kept, maximum, baseline)
+            if state.calibration:
+                auc, groups = state.calibration
+                estimate = replace(estimate, statistics=estimate.statistics | {"pooled_auc": auc}, calibration=groups)
         else:
             return no_estimate(pooled, self.design, model.kept, newton.status or "not converged", self.unsettled(state))
         if state.bread is not None and state.meat is not None:
@@ -233,7 +264,7 @@ class ModelFit(Statistic[FitState, Step]):
 
     @property
     def _extra_sums(self) -> tuple[str, ...]:
-        return () if self.is_baseline else self.family.extra_sums
+        return () if self.model.serves else self.family.extra_sums
 
     def _tolerance(self, ruling: Ruling) -> Tolerance:
         tolerance = _JITTERED_TOLERANCE
@@ -292,6 +323,7 @@ def _baseline(model: Model) -> Model:
     """The model with no terms, against which a likelihood ratio is taken."""
     return Model(
         name=f"{model.outcome.column[:100]} with no terms",
+        serves="likelihood ratios",
         outcome=model.outcome,
         terms=(),
         offsets=model.offsets,

@@ -5,14 +5,13 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Self
 
-from veilfit.errors import FitError
 from veilfit.stats.model.design import ONE, Monomial, times
 from veilfit.stats.model.monomials import StudyMonomials
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.statistics.base import Results, Statistic
 from veilfit.stats.statistics.site import SiteMoments, SiteRows
 from veilfit.stats.sums import algebra
-from veilfit.stats.sums.pooled import EXCLUDED, Centred, Missing, Pooled, Product
+from veilfit.stats.sums.pooled import EXCLUDED, Centred, Ineligible, Missing, Pooled, Product
 from veilfit.stats.sums.ruling import JITTERED_DIGITS, LIGHT_SPREAD, SCREEN, Ruling
 from veilfit.stats.sums.slots import Layout, Named, SumKey, Sums, Totals, count_slot, monomial_slot, significant
 
@@ -35,6 +34,8 @@ class Moments(Statistic[Ruling | Pooled, Ruling]):
 
     @property
     def sentence(self) -> str:
+        if self.spec.models[0].serves:
+            return f"For Table 1, counts and sums of {', '.join(self.spec.column)}."
         centring = " Products are centred within each site." if self.spec.site_effects else ""
         return (
             "Counts of rows and of missing values, and the sums of the terms and of their products. These give any "
@@ -51,6 +52,7 @@ class Moments(Statistic[Ruling | Pooled, Ruling]):
         for i, j in self.monomials.centred:
             layout[Centred(i, j)] = monomial_slot(spec, basis[i] + basis[j], is_square=i == j, is_centred=True)
         counts = [EXCLUDED, *(Missing(column.name) for column in spec.columns)]
+        counts += map(Ineligible, range(len(spec.eligible)))
         if spec.may_be_jittered:
             counts.append(ROWS)
             layout[JITTERED_SITES] = count_slot(self.owners)
@@ -98,6 +100,7 @@ class Moments(Statistic[Ruling | Pooled, Ruling]):
             if withheld.isdisjoint([monomials.basis[i], monomials.basis[j]]):
                 sums[Centred(i, j)] = algebra.fraction(centred[i, j])
         sums[EXCLUDED] = Fraction(site.excluded)
+        sums |= {Ineligible(condition): Fraction(count) for condition, count in enumerate(site.ineligible)}
         return sums | {Missing(name): Fraction(site.missing.get(name, 0)) for name in self.spec.column}
 
     def update(self, state: Ruling | Pooled, totals: Totals) -> Pooled:
@@ -107,7 +110,7 @@ class Moments(Statistic[Ruling | Pooled, Ruling]):
             sums.pop(key, None) for key in (ROWS, JITTERED_SITES, LEFT_OUT, EMPTY_SITES)
         )
         if rows == 0:
-            raise FitError("Every row was left out, since too few others were like it. Open a study with fewer terms.")
+            state = dataclasses.replace(state, withheld=frozenset(self.monomials.basis[1:]))
         if jittered_sites and rows and (weight := sums[Product(ONE)]) > 0:
             # The weights then add up to n, and every mean and total that follows divides by their sum.
             sums = {
@@ -118,9 +121,10 @@ class Moments(Statistic[Ruling | Pooled, Ruling]):
             self.monomials,
             sums,
             totals.owners,
-            state if jittered_sites else dataclasses.replace(state, spread=0),
+            state if jittered_sites or rows == 0 else dataclasses.replace(state, spread=0),
             left_out=None if left_out is None else max(int(left_out), 0),
             empty_sites=int(empty_sites or 0),
         )
-        pooled.check()
+        if rows != 0:
+            pooled.check()
         return pooled

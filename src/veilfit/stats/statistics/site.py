@@ -1,6 +1,6 @@
 """A site's rows as a statistic sees them: through the safeguards."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,6 +16,8 @@ class SiteMoments:
     """Of the study's computed columns."""
     excluded: int
     missing: Mapping[str, int]
+    ineligible: Sequence[int] = ()
+    """The rows that each condition of eligibility excluded, in turn."""
     left_out: int = 0
     is_jittered: bool = False
     centre_noise: fmpq_mat | None = None

@@ -38,6 +38,12 @@ class Missing(SumKey):
     column: str
 
 
+@dataclass(frozen=True)
+class Ineligible(SumKey):
+    tag = "ineligible"
+    condition: int
+
+
 EXCLUDED = Named("rows excluded")
 _JITTERED_ALIASING = (JITTERED_DIGITS - 3) // 2
 
@@ -53,6 +59,8 @@ def labelled(monomials: StudyMonomials, sums: Sums) -> dict[str, Fraction]:
                 return f"centred sum of {monomial_label(spec, basis[first])} × {monomial_label(spec, basis[second])}"
             case Missing(column):
                 return f"missing values of {column}"
+            case Ineligible(condition):
+                return f"rows excluded by {spec.eligible[condition]}"
             case Named(name):
                 return name
         raise TypeError(key)
@@ -81,6 +89,11 @@ class Pooled:
     @property
     def excluded(self) -> int:
         return max(int(self.sums[EXCLUDED]), 0)
+
+    @property
+    def ineligible(self) -> list[int]:
+        """Blurred, for each condition in turn."""
+        return [max(int(self.sums[Ineligible(condition)]), 0) for condition in range(len(self.spec.eligible))]
 
     @property
     def missing(self) -> dict[str, int]:

@@ -18,6 +18,18 @@ Level = tuple[str, int]
 
 
 @dataclass(frozen=True)
+class Scale:
+    """Roughly where a number's values lie, in powers of two."""
+
+    lowest: int
+    highest: int
+    """Most sizes other than zero lie between these."""
+    deviation: int
+    """Half the rows lie within this of their site's median."""
+    negative_share: float
+
+
+@dataclass(frozen=True)
 class Ruling:
     spread: float = 0
     """The least standard deviation of the rows' weights, or zero where the totals are exact."""
@@ -29,6 +41,8 @@ class Ruling:
     is_further: bool = False
     level_spreads: Mapping[Level, float] = field(default_factory=dict)
     """In a further cohort, the spread for the rows of each level, if that is more."""
+    leader: int | None = None
+    """The first of the study's cohorts that has these very rows, and so these weights."""
 
     @property
     def widest_spread(self) -> float:

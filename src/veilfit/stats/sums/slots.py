@@ -98,6 +98,8 @@ def _extent(spec: Spec, atom: Atom) -> tuple[Fraction | None, int]:
     if atom.kind == "log":
         return Fraction(_LARGEST_LOG), FINEST_DECIMALS
     size = max(abs(Fraction(repr(end))) for end in column.range) if column.range else None
+    if atom.kind == "spline":
+        return size and 3 * (size + abs(Fraction(repr(atom.knots[0])))), FINEST_DECIMALS
     if atom.kind == "sqrt":
         return size and Fraction(math.isqrt(math.ceil(size)) + 1), FINEST_DECIMALS
     return size, FINEST_DECIMALS if column.decimals is None else column.decimals
