@@ -95,8 +95,8 @@ class Analysis:
         design = design_of(spec, model)
         having = (outcome for outcome in self.outcomes if set(design.monomials) <= set(outcome.pooled.monomials.basis))
         if (outcome := next(having, None)) is None:
-            known = {monomial for outcome in self.outcomes for monomial in outcome.pooled.monomials.basis}
-            lacking = listing(monomial_label(spec, monomial) for monomial in design.monomials if monomial not in known)
+            summed = {monomial for outcome in self.outcomes for monomial in outcome.pooled.monomials.basis}
+            lacking = listing(monomial_label(spec, monomial) for monomial in design.monomials if monomial not in summed)
             raise StudyError(
                 f"The owners sent no sums for {lacking or 'these terms on the same rows'}. Use only terms of one of "
                 "the study's models, or open a new study."
