@@ -20,6 +20,7 @@ from veilfit.stats.inference.safeguarded import safeguarded
 from veilfit.stats.model.cohorts import Cohort, cohorts_of
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.statistics.base import Stage, Statistic
+from veilfit.stats.statistics.linear_mixed import LinearMixedFit
 from veilfit.stats.statistics.model_fit import ModelFit, model_result_name
 from veilfit.stats.statistics.moments import Moments
 from veilfit.stats.statistics.quantiles import Quantiles
@@ -27,14 +28,22 @@ from veilfit.stats.statistics.site import SiteRows
 from veilfit.stats.sums.pooled import Pooled
 from veilfit.stats.sums.ruling import SCREEN
 from veilfit.stats.sums.slots import Layout, SumKey, Sums, Totals
+from veilfit.stats.survival.cox_start import CoxStart
+from veilfit.stats.survival.curves import SurvivalCurves
+from veilfit.stats.survival.intervals import EventCounts, Leavers
 
 AnyStatistic = Statistic[Any, Any]
 
 STATISTICS: list[type[AnyStatistic]] = [
     Screen,
+    Leavers,
+    EventCounts,
     Moments,
     Quantiles,
+    CoxStart,
+    SurvivalCurves,
     ModelFit,
+    LinearMixedFit,
 ]
 
 
@@ -115,7 +124,7 @@ class RoundState:
         self.is_over = False
         self._states: dict[AnyStatistic, Any] = {}
         self._results: list[dict[str, Any]] = [{} for _ in schedule.cohorts]
-        self._start_stage()
+        self._start_stage(self.stage)
 
     @property
     def stage(self) -> Stage:
@@ -125,6 +134,15 @@ class RoundState:
     def requests(self) -> dict[AnyStatistic, Any]:
         requests = {statistic: statistic.request(state) for statistic, state in self._states.items()}
         return {statistic: request for statistic, request in requests.items() if request is not None}
+
+    @property
+    def layout(self) -> Layout:
+        """Of the statistics that still ask for something."""
+        return {
+            Part(statistic.name, key, self.schedule.statistics[statistic]): slot
+            for statistic, request in self.requests.items()
+            for key, slot in statistic.layout_for(request).items()
+        }
 
     @property
     def commitment(self) -> object:
@@ -159,18 +177,16 @@ class RoundState:
         return sums
 
     def advance(self, totals: Totals) -> None:
-        for statistic in self.requests:
-            cohort = self.schedule.statistics[statistic]
-            sums = {key: totals[Part(statistic.name, key, cohort)] for key in statistic.layout}
-            own_totals = Totals(sums, statistic.layout, totals.owners)
+        for statistic, request in self.requests.items():
+            cohort, layout = self.schedule.statistics[statistic], statistic.layout_for(request)
+            own_totals = Totals(
+                {key: totals[Part(statistic.name, key, cohort)] for key in layout}, layout, totals.owners
+            )
             self._states[statistic] = statistic.update(self._states[statistic], own_totals)
-        if self.requests:
-            self.round += 1
-        elif self.round < len(self.schedule.stages):
-            self.round += 1
-            self._start_stage()
-        else:
-            self.is_over = True
+        if not self.requests and self.round < len(self.schedule.stages):
+            self._start_stage(self.schedule.stages[self.round])
+        self.is_over = not self.requests
+        self.round += not self.is_over
 
     def outcomes(self) -> list[CohortOutcome]:
         outcomes = []
@@ -181,17 +197,24 @@ class RoundState:
             estimates = {
                 name: safeguarded(pooled, results.get(model_result_name(design.model)) or fit_linear(pooled, design))
                 for name, design in pooled.monomials.designs.items()
-                if plan.cohort.role == "models"
+                if plan.cohort.role == "models" and design.model.distribution.is_fitted
             }
             tables = {statistic.name: statistic.tidy(results[statistic.name]) for statistic in plan.statistics}
             tidy = {name: rows for name, rows in tables.items() if rows}
-            outcomes.append(CohortOutcome(plan.cohort, pooled, estimates, results.get(Quantiles.id, {}), tidy))
+            curves = {
+                model.name: results[model.name] for model in plan.cohort.spec.models if not model.distribution.is_fitted
+            }
+            outcomes.append(CohortOutcome(plan.cohort, pooled, estimates, results.get(Quantiles.id, {}), curves, tidy))
         return outcomes
 
-    def _start_stage(self) -> None:
+    def _start_stage(self, stage: Stage) -> None:
         earlier = self.results
-        if self.stage == "moments" and (screens := self.screens):
+        if stage == "moments" and (screens := self.screens):
             for own, screen in zip(earlier, settled(screens), strict=True):
                 own[SCREEN] = screen
-        for statistic in self.schedule.sharing(self.stage):
+            firsts: dict[tuple[int, str], Any] = {}
+            for statistic in (statistic for statistic in self._states if statistic.is_shared):
+                own = earlier[self.schedule.statistics[statistic]]
+                own[statistic.name] = firsts.setdefault((own[SCREEN].leader, statistic.name), own[statistic.name])
+        for statistic in self.schedule.sharing(stage):
             self._states[statistic] = statistic.start(earlier[self.schedule.statistics[statistic]])

@@ -12,7 +12,7 @@ from support.world import described
 import veilfit
 from veilfit import StudyError, schedule
 from veilfit.stats.families import FAMILIES
-from veilfit.stats.families.base import ExtraDerivatives, Family, RowFit
+from veilfit.stats.families.base import ExtraDerivatives, Family, RowFit, Start
 from veilfit.stats.statistics.base import Statistic
 from veilfit.stats.sums.slots import Named, wide_slot
 
@@ -24,13 +24,18 @@ class NormalByLikelihood(Family):
 
     name = "normal-ml"
     title = "normal"
-    extra_parameters = {"log_sigma": 0.0}
+
+    def most_extras(self, levels):
+        return 1
+
+    def summarise_extras(self, values, errors):
+        return {"log_sigma": float(values[0])}
 
     def mean(self, eta):
         return eta
 
-    def start(self, mean_outcome):
-        return 0, 0.99
+    def start(self, outcome):
+        return Start(0, 0.99, 1, extra=(0.0,))
 
     def fit_rows(self, outcomes, eta, extra=None):
         residuals, precision = outcomes - eta, math.exp(-2 * extra[0])
@@ -38,7 +43,7 @@ class NormalByLikelihood(Family):
         derivatives = ExtraDerivatives(
             scores=np.array([squares - 1]),
             cross_information=np.array([2 * precision * residuals]),
-            information=np.array([[2 * squares]]),
+            information=lambda weights: np.array([[2 * squares @ weights]]),
         )
         log_likelihoods = -(squares + math.log(2 * math.pi)) / 2 - extra[0]
         return RowFit(log_likelihoods, squares, precision * residuals, np.full_like(eta, -2 * extra[0]), derivatives)
@@ -103,5 +108,5 @@ def test_a_new_statistic_is_described_pooled_and_reported(world, monkeypatch):
 
 
 def test_an_unknown_family_is_refused_and_not_taken_for_another(world):
-    with pytest.raises(StudyError, match="should be gaussian, binomial or poisson"):
+    with pytest.raises(StudyError, match="should be gaussian, binomial, poisson"):
         veilfit.Study.from_json(world.draw_up(described(family="poisson")).to_json().replace('"poisson"', '"tweedie"'))

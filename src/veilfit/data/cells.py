@@ -1,6 +1,8 @@
 """One column of one table, as numbers or levels, and the cells that do not fit the study."""
 
+import hashlib
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -11,13 +13,14 @@ from veilfit.data.numbers import Parsed
 from veilfit.data.problems import KEPT_PER_KIND, Problem
 from veilfit.data.table import Reading, Rows
 from veilfit.errors import counted, listing
-from veilfit.names import NEGLIGIBLE, NUMERAL, level_key
+from veilfit.names import NEGLIGIBLE, NUMERAL, level_key, name_key
 from veilfit.stats.arrays import Floats, Mask
 from veilfit.stats.model.columns import Column
 from veilfit.stats.model.terms import LARGEST_VALUE, Model
 from veilfit.stats.sums.exact import has_more_decimals
 
 _UNKNOWN_LEVEL = -1
+_SHORT_WHOLE = re.compile(r" *(0|[1-9][0-9]{0,14})(\.0)? *")
 # Single values below 10⁻⁶⁴ count as zero, which is harmless only beside far larger ones.
 _SMALLEST_COLUMN = 1e-45
 _SAS_ZERO = (5.39e-79, 5.41e-79)
@@ -73,6 +76,21 @@ class Cells:
         if self.column.blank:
             blank = np.isnan(self.values) & ~self.unreadable
             self.values = np.where(blank, self.column.position(self.column.blank) or 0, self.values)
+
+    def read_cluster_labels(self, missing: set[str]) -> None:
+        """Any text, as a number that is the same in every file and release."""
+        if self.raw.dtype.is_numeric():
+            self.values = self.raw.cast(pl.Float64).to_numpy()
+            return
+        labels, numbers = self.raw.cast(pl.String).fill_null(""), {}
+        for label in labels.unique():
+            key = level_key(label)
+            digest = float(int.from_bytes(hashlib.sha256(name_key(label).encode()).digest()[:6]))
+            numbers[label] = math.nan if key in missing else float(key) if _SHORT_WHOLE.fullmatch(label) else digest
+        self.values = labels.replace_strict(numbers, return_dtype=pl.Float64).to_numpy()
+
+    def check_follows(self, starts: "Cells", among: Mask) -> None:
+        self._refuse(among & (self.values <= starts.values), f"it must be after {starts.column.name}. Correct the row.")
 
     def read_text(self, missing: set[str]) -> None:
         """For a column that only conditions use."""
@@ -181,6 +199,12 @@ class Cells:
         if "sqrt" in transforms:
             cause = "the study takes its square root, so it cannot be negative. Correct it."
             self._refuse(among & (self.values < 0), cause)
+        if any(time.column == name for model in models for time in model.times):
+            self._refuse(among & (self.values < 0), "a time cannot be negative. Correct it, or the dates behind it.")
+        if any(model.weights == name for model in models):
+            self._refuse(
+                among & (self.values <= 0), "a weight must be above zero. Correct it, or leave the cell empty."
+            )
         for family in dict.fromkeys(model.distribution for model in models if model.outcome.column == name):
             if not self.column.levels and (invalid := family.invalid_outcomes(self.values)):
                 self._refuse(among & invalid[0], invalid[1])

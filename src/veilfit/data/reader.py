@@ -82,11 +82,16 @@ class Reader:
         by_subset = defaultdict(list)
         for model in spec.models:
             by_subset[model.subset].append(model)
-        for cells in columns.values():
-            if not cells.column.levels:
+        for name, cells in columns.items():
+            if not cells.column.levels and not spec.is_cluster_label(name):
                 cells.check_numbers()
-            for subset, models in by_subset.items():
-                cells.check_use(models, np.all([eligible, *(meets[parse_condition(text)] for text in subset)], axis=0))
+        for subset, models in by_subset.items():
+            among = np.all([eligible, *(meets[parse_condition(text)] for text in subset)], axis=0)
+            for cells in columns.values():
+                cells.check_use(models, among)
+            for start, stop in (model.times for model in models if model.times[1:]):
+                columns[stop.column].check_follows(columns[start.column], among)
+        for cells in columns.values():
             cells.report(eligible)
 
         values = {name: cells.values for name, cells in columns.items()}
@@ -98,7 +103,9 @@ class Reader:
     def _cells(self, table: Table, reading: Reading, histories: dict[str, ColumnHistory]) -> dict[str, Cells]:
         spec, vocabulary = self.spec, self.vocabulary
         raw = {series.name: _simplified(series) for series in table.frame}
-        numbers = [name for name in raw if not vocabulary.levels[name] and not spec.is_text(name)]
+        numbers = [
+            name for name in raw if not (vocabulary.levels[name] or spec.is_text(name) or spec.is_cluster_label(name))
+        ]
         parsed = reading.style.parse({name: raw[name] for name in numbers if raw[name].dtype == pl.String})
         columns = {}
         for column in spec.file_columns:
@@ -111,6 +118,8 @@ class Reader:
                 cells.read_numbers(parsed.get(name), vocabulary.missing[name], vocabulary.flags[name], histories[name])
             elif column.levels:
                 cells.read_levels(vocabulary.levels[name], vocabulary.missing[name])
+            elif spec.is_cluster_label(name):
+                cells.read_cluster_labels(vocabulary.missing[name])
             else:
                 cells.read_text(vocabulary.missing[name])
         for column in spec.columns:

@@ -96,11 +96,11 @@ class Problem:
             return Fit(spec, dataclasses.replace(fit_linear(self.pooled, self.design), values=values))
         family = self.design.model.distribution
         extras = family.site_extras(self.y, self.x @ coefficients, np.ones(self.rows), hides_counts=False)
-        statistics = {"events": int(self.y.sum()), **family.summarise_extras(extras, self.rows)}
+        statistics = {"events": int(self.y.sum()), **family.summarise_sums(extras, self.rows, self.rows)}
         return ApproximateFit(spec, self.design, self.rows, values, statistics)
 
     def fit_rows(self, coefficients: Floats) -> RowFit:
-        return self.design.model.distribution.fit_rows(self.y, self.x @ coefficients)
+        return self.design.model.distribution.fit_rows(self.y, self.x @ coefficients, np.zeros(0))
 
     def _inverse_root(self, at: RowFit) -> Floats:
         weighted = self.whitened[0] * np.exp(at.log_information / 2)[:, None]

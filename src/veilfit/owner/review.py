@@ -106,6 +106,8 @@ class Review:
         if scan.has_rows:
             for plan, own in zip(self.schedule.cohorts, self.own_rows, strict=True):
                 findings += (finding.about(plan.cohort) for finding in own.findings(bool(self.study.guardians)))
+                if len(rows := scan.cohorts[plan.cohort.position].kept):
+                    findings += own.cluster_findings(len(self.study.owners), rows.values)
             findings += self.reuse_findings(self.data.reuses(), self.policy)
         return findings
 
@@ -194,7 +196,11 @@ class Review:
     def columns(self) -> list[dict[str, Any]]:
         """A local summary of the rows that are used. It never leaves the site."""
         spec, scan, summaries = self.schedule.spec, self.scan, []
-        for column in (column for column in spec.columns if not spec.is_text(column.name)):
+        for column in (
+            column
+            for column in spec.columns
+            if not spec.is_text(column.name) and not spec.is_cluster_label(column.name)
+        ):
             summary: dict[str, Any] = {"name": column.name, "unit": column.unit, "missing": scan.missing[column.name]}
             if column.levels:
                 summary["levels"] = {level: scan.levels[column.name, at] for at, level in enumerate(column.levels)}

@@ -171,7 +171,11 @@ class Scanner:
             part.between[first, second] = part.present[first.column] - differing if is_opposed else differing
 
         usable = np.any([scanner.chosen(block) for scanner in self.cohorts], axis=0)
-        for column in (column for column in spec.columns if not spec.is_text(column.name)):
+        for column in (
+            column
+            for column in spec.columns
+            if not spec.is_text(column.name) and not spec.is_cluster_label(column.name)
+        ):
             name, gaps = column.name, block.missing.get(column.name)
             part.missing[name] = 0 if gaps is None else _count(gaps & eligible)
             known = usable if gaps is None else usable & ~gaps

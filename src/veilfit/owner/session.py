@@ -139,7 +139,8 @@ class Session:
         for rows in cohorts:
             rows.note_unsettled(state.unsettled)
         round_input = NO_INPUT if state.round == 1 else self.transcript.input
-        message = make_submission(study, self.home.identity, state.round, round_input, state.contribution(cohorts))
+        sums = state.contribution(cohorts)
+        message = make_submission(study, self.home.identity, state.round, round_input, sums, state.layout)
         fields: dict[str, object] = {"kind": state.stage, "round": state.round, "waivers": self.policy.waive}
         if state.stage != "steps":
             first, *others = map(self._contribution, cohorts)

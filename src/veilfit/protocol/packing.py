@@ -15,7 +15,7 @@ UNUSED_BITS = 48
 
 class Packing:
     def __init__(self, layout: Layout, n: int) -> None:
-        self.n = n
+        self.n, self.layout = n, layout
         self._slots = list(layout.values())
         self._members: list[list[int]] = []
         capacity = n.bit_length() - 2 - COUNT_BITS - UNUSED_BITS
@@ -32,6 +32,13 @@ class Packing:
             room[target] = room.get(target, capacity) - slot.bits
             if room[target] < narrowest:
                 del room[target]
+
+    def narrowed(self, layout: Layout | None) -> "Packing":
+        """For a round that carries only part of the layout."""
+        if layout is None or len(layout) == len(self.layout):
+            return self
+        # Fewer slots can, by bad luck, pack worse.
+        return min(self, Packing(layout, self.n), key=lambda packing: packing.size)
 
     @property
     def size(self) -> int:

@@ -12,7 +12,7 @@ from veilfit.protocol.formats import Address, Blob, Document, Hash, Key, Signatu
 from veilfit.protocol.identity import Identity
 from veilfit.protocol.pads import Pads
 from veilfit.protocol.study import MAX_OWNERS, NO_INPUT, RELEASE_ROUND, Study, ascending
-from veilfit.stats.sums.slots import Sums, to_units
+from veilfit.stats.sums.slots import Layout, Sums, to_units
 
 FORMAT_1_IS_CLOSED = (
     "The study is in format 1, whose rounds can leak, so no more of them are signed. Ask the researcher to upgrade "
@@ -68,27 +68,33 @@ def set_hash(owners: Iterable[str]) -> bytes:
     return signing.hash_words(*ascending(owners))
 
 
-def make_submission(study: Study, owner: Identity, round_number: int, round_input: bytes, sums: Sums) -> Submission:
+def make_submission(
+    study: Study, owner: Identity, round_number: int, round_input: bytes, sums: Sums, layout: Layout | None = None
+) -> Submission:
+    """`layout` is what this round carries, if that is not all that its stage can."""
     if study.version == 1:
         raise PrivacyError(FORMAT_1_IS_CLOSED)
-    terms, schedule = study.terms, study.outline.schedule
-    units = to_units(schedule.layouts[schedule.stage(round_number)], sums, len(terms.owners))
-    pads = _pads(study, round_number, round_input)
+    terms = study.terms
+    packing = study.packing(round_number).narrowed(layout)
+    units = to_units(packing.layout, sums, len(terms.owners))
+    pads = _pads(study, round_number, round_input, packing.size)
     # With no guardians named, every owner is one, and takes its share back inside its own submission.
     net = pads.net(owner, terms.guardians) if terms.guardians else pads.net(owner, terms.owners, terms.owners)
-    packed = study.packing(round_number).pack(units)
+    packed = packing.pack(units)
     padded = [(plaintext + pad) % pads.n for plaintext, pad in zip(packed, net, strict=True)]
     return _signed(study, owner, round_number, round_input, padded)
 
 
 def make_release(study: Study, guardian: Identity, included: list[str]) -> Submission:
-    net = _pads(study, 1, NO_INPUT).net(guardian, owners=[study.owners[address] for address in included])
+    net = _pads(study, 1, NO_INPUT, study.packing(1).size).net(
+        guardian, owners=[study.owners[address] for address in included]
+    )
     return _signed(study, guardian, RELEASE_ROUND, set_hash(included), net)
 
 
-def _pads(study: Study, round_number: int, round_input: bytes) -> Pads:
+def _pads(study: Study, round_number: int, round_input: bytes, size: int) -> Pads:
     outline = study.outline
-    return Pads(outline.pad_context, round_number, round_input, outline.key.n, study.packing(round_number).size)
+    return Pads(outline.pad_context, round_number, round_input, outline.key.n, size)
 
 
 def _digest(study: Study, round_number: int, round_input: bytes, ciphertexts: bytes) -> bytes:
@@ -97,7 +103,9 @@ def _digest(study: Study, round_number: int, round_input: bytes, ciphertexts: by
 
 
 def _signed(study: Study, party: Identity, round_number: int, round_input: bytes, plaintexts: list[int]) -> Submission:
-    ciphertexts = study.outline.key.encrypt(plaintexts)
+    key = study.outline.key
+    # The contract wants the stage's full length. The number 1 encrypts zero, and costs a quarter of the gas.
+    ciphertexts = key.encrypt(plaintexts) + key.join([1] * (study.packing(round_number).size - len(plaintexts)))
     return Submission(
         study=study.id,
         round=round_number,

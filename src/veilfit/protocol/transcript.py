@@ -36,9 +36,9 @@ class Transcript:
         own_product = self.key.public.multiply([each.ciphertexts for each in submissions])
         if product not in (None, own_product):
             raise FitError("The node's answer is not the product of the signed submissions. Use another --rpc.")
-        units = self.study.packing(self.state.round).unpack(self.key.decrypt(product or own_product), owners)
-        schedule = self.study.outline.schedule
-        self.state.advance(from_units(schedule.layouts[schedule.stage(self.state.round)], units, owners))
+        packing = self.study.packing(self.state.round).narrowed(self.state.layout)
+        plaintexts = self.key.decrypt(own_product[: packing.size * self.key.public.width])
+        self.state.advance(from_units(packing.layout, packing.unpack(plaintexts, owners), owners))
         self.submissions += submissions
 
     def replay(self, submissions: Sequence[Submission]) -> None:

@@ -20,11 +20,12 @@ from veilfit.records import Record, Text
 from veilfit.safeguards.language import require_small_language
 from veilfit.schedule import Schedule
 from veilfit.stats.families import DEFAULT_FAMILY
+from veilfit.stats.families.cox import Curves
 from veilfit.stats.model.columns import Column, band_names
 from veilfit.stats.model.conditions import parse_condition
 from veilfit.stats.model.formula import parse_formula
 from veilfit.stats.model.spec import MAX_MODELS, Spec
-from veilfit.stats.model.terms import Conditions, FamilyName
+from veilfit.stats.model.terms import CURVES_PREFIX, MAX_BREAKS, Conditions, FamilyName, Rising
 
 log = logging.getLogger("veilfit")
 
@@ -64,6 +65,7 @@ def _listed(value: object) -> object:
 
 
 Patterns = Annotated[tuple[StrictStr, ...], BeforeValidator(_listed)]
+Breaks = Annotated[Rising, Field(max_length=MAX_BREAKS)]
 
 
 class _ModelEntry(Record):
@@ -71,6 +73,16 @@ class _ModelEntry(Record):
     family: FamilyName = DEFAULT_FAMILY
     subset: Annotated[Conditions, BeforeValidator(_listed)] = ()
     crude: StrictBool = False
+    breaks: Breaks = ()
+    cluster: Text | None = None
+    weights: Text | None = None
+    heterogeneity: Annotated[tuple[Text, ...], BeforeValidator(_listed), Field(max_length=20)] = ()
+
+
+class _CurvesEntry(Record):
+    formula: StrictStr
+    subset: Annotated[Conditions, BeforeValidator(_listed)] = ()
+    breaks: Breaks = ()
 
 
 class _Settings(Record):
@@ -78,7 +90,8 @@ class _Settings(Record):
     owners: Patterns = ()
     missing: files.Labels = ()
     columns: dict[Text, Annotated[Column, BeforeValidator(_column_fields)]] = {}
-    models: Annotated[dict[Text, _ModelEntry], Field(min_length=1, max_length=MAX_MODELS)]
+    models: Annotated[dict[Text, _ModelEntry], Field(max_length=MAX_MODELS)] = {}
+    curves: Annotated[dict[Text, _CurvesEntry], Field(max_length=MAX_MODELS)] = {}
     site_effects: StrictBool = False
     robust: StrictBool = False
     screen: StrictBool = False
@@ -95,8 +108,11 @@ class _Settings(Record):
     deadline: Annotated[Any, AfterValidator(_deadline)] = None
 
 
+_TABLES: dict[str, type[Record]] = {"columns": Column, "curves": _CurvesEntry}
+
+
 def _keys_at(path: files.Location) -> list[str]:
-    kind: type[Record] = _Settings if len(path) == 1 else Column if path[0] == "columns" else _ModelEntry
+    kind: type[Record] = _Settings if len(path) == 1 else _TABLES.get(str(path[0]), _ModelEntry)
     return [key for key in kind.model_fields if key != "name"]
 
 
@@ -171,8 +187,8 @@ StudySource = StudyFile | files.PathLike | dict[str, Any]
 
 def _require_top_level_keys(fields: dict[str, Any], name: str) -> None:
     """A key written below a [table] heading belongs to that table, which is TOML's commonest trap."""
-    models, columns = fields.get("models"), fields.get("columns")
-    tables = [*(models.values() if isinstance(models, dict) else ()), columns]
+    listed = [group for key in ("models", "curves") if isinstance(group := fields.get(key), dict)]
+    tables = [*(table for group in listed for table in group.values()), fields.get("columns")]
     for table in (each for each in tables if isinstance(each, dict)):
         for key, value in table.items():
             if key in _Settings.model_fields and not isinstance(value, dict):
@@ -181,12 +197,17 @@ def _require_top_level_keys(fields: dict[str, Any], name: str) -> None:
 
 def _spec(settings: _Settings, name: str) -> Spec:
     models = []
-    for key, entry in settings.models.items():
+    entries = {f"models.{key}": dict(entry) | {"name": key} for key, entry in settings.models.items()}
+    for key, curves in settings.curves.items():
+        entries[CURVES_PREFIX + key] = dict(curves) | {"name": CURVES_PREFIX + key, "family": Curves.name}
+    if not entries:
+        raise StudyError(f"Correct {name}:\n  models: this key is required. Add a [models.NAME] with a formula.")
+    for place, fields in entries.items():
         try:
-            models.append(parse_formula(name=key, **dict(entry)))
+            models.append(parse_formula(**fields))
         except StudyError as error:
-            raise StudyError(f"Correct {name}:\n  models.{key}.formula: {error}") from None
-    inline = {factor.column for model in models for factor in model.factors if factor.is_inline}
+            raise StudyError(f"Correct {name}:\n  {place}.formula: {error}") from None
+    inline = {factor.column for model in models for factor in (*model.factors, *model.times) if factor.is_inline}
     known = {text: Column(name=text, derive=text) for text in inline} | settings.columns
     conditions = map(parse_condition, [*settings.eligible, *(text for model in models for text in model.subset)])
     named = [column for model in models for column in model.columns]

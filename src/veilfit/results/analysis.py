@@ -26,6 +26,7 @@ from veilfit.stats.inference.safeguarded import safeguarded
 from veilfit.stats.model.conditions import parse_condition
 from veilfit.stats.model.design import design_of, monomial_label
 from veilfit.stats.model.formula import parse_formula
+from veilfit.stats.model.terms import CURVES_PREFIX
 from veilfit.views.report import report_page
 from veilfit.views.safeguards import safeguard_notes
 from veilfit.views.study import study_csv, study_markdown, study_summary
@@ -57,6 +58,12 @@ class Analysis:
                 fits[model.name], crude={crude.terms[0][0].column: fits[crude.name] for crude in model.crude_models()}
             )
             for model in study.terms.spec.models
+            if model.distribution.is_fitted
+        }
+        self.curves = {
+            name.removeprefix(CURVES_PREFIX): curves
+            for outcome in self.outcomes
+            for name, curves in outcome.curves.items()
         }
         self.statistics = {
             outcome.cohort.prefix + name: rows for outcome in self.outcomes for name, rows in outcome.statistics.items()

@@ -28,7 +28,7 @@ def predict_rows(
     # Decimals matter only to the packing of sums. Ranges still catch a wrong unit.
     needed = {*predictors, *spec.sources_of(predictors)}
     columns = tuple(column.model_copy(update={"decimals": None}) for column in spec.columns if column.name in needed)
-    models = (model.model_copy(update={"subset": ()}),)
+    models = (model.model_copy(update={"subset": (), "times": ()}),)
     reader = Reader(Spec.model_construct(columns=columns, models=models, missing=spec.missing), Site.load(site))
     parts = []
     for name, source in sources.named_sources(data):

@@ -62,8 +62,7 @@ def save_fits(fits: Mapping[str, Fit], path: files.PathLike) -> None:
         estimate = fit.estimate
         record = vars(estimate) | {"values": estimate.values.tolist(), "root": estimate.root.tolist()}
         record |= {"model": record.pop("design").model, "inflation": fit.inflation, "means": fit.means}
-        del record["calibration"]
-        return json_ready(record)
+        return json_ready({key: record[key] for key in _SavedModel.model_fields})
 
     saved = SavedFits(spec=next(iter(fits.values())).spec, models=tuple(map(fields, fits.values())))
     files.write_new(path, saved.to_json())

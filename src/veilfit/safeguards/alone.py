@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 from flint import fmpq_mat
 
 from veilfit.errors import counted, listing
 from veilfit.safeguards import leverage
 from veilfit.safeguards.groups import Groups
-from veilfit.safeguards.policy import ROWS_PER_TERM, Finding, Policy
+from veilfit.safeguards.policy import MIN_ROWS, ROWS_PER_TERM, Finding, Policy
 from veilfit.safeguards.profile import Profile
 from veilfit.safeguards.thin import Crowds, describe, rare_findings, thin_groups
+from veilfit.stats.arrays import Values
 from veilfit.stats.model.monomials import StudyMonomials
+from veilfit.stats.model.terms import SITE
+from veilfit.stats.riders.heterogeneity import LEAST_SITES
 
 # Below this many spare rows, a high leverage within one site says little about the pooled one.
 _SPARE_ROWS_FOR_LEVERAGE, _SPARE_ROWS_FOR_A_RELATION = 50, 10
@@ -76,6 +80,24 @@ class OwnRows:
                     f"site has them, its own means could be worked out. {advice}"
                 )
                 yield Finding("site-means", message)
+
+    def cluster_findings(self, owners: int, values: Values) -> Iterator[Finding]:
+        """Sums over few clusters give away each one's means."""
+        for design in self.monomials.designs.values():
+            model, needed = design.model, 2 * len(design.columns) + 1
+            for name in filter(None, (model.random, model.cluster)):
+                clusters = 1 if name == SITE else len(np.unique(values[name]))
+                # A small site has few clusters, whatever the others have.
+                if clusters * owners < needed and (name == SITE or self.profile.rows >= MIN_ROWS * clusters):
+                    yield Finding(
+                        "site-means",
+                        f"With {counted(len(design.columns), 'column')}, the model {model.name!r} needs {needed} or "
+                        f"more of {name!r} over all sites, or their own means could be worked out. The researcher "
+                        "can use `site_effects` and `heterogeneity`, or fewer terms.",
+                    )
+            if model.heterogeneity and owners < LEAST_SITES:
+                message = f"`heterogeneity` needs {LEAST_SITES} owners, or each one's own effect could be worked out."
+                yield Finding("site-means", f"{message} The researcher can add sites, or drop it.")
 
     def _relation_findings(self) -> Iterator[Finding]:
         """A screen counts columns one or two at a time, so it cannot vouch for a row that is odd only in several."""

@@ -14,6 +14,7 @@ from veilfit.names import NUMERAL, level_key
 from veilfit.stats.arrays import MOST_BLOCK_ROWS, Floats, Values, row_count
 from veilfit.stats.model.cohorts import Cohort
 from veilfit.stats.model.columns import Column
+from veilfit.stats.model.tokens import quoted_name
 
 Words = NDArray[np.uint64]
 
@@ -75,7 +76,20 @@ def fingerprinted(cohort: Cohort) -> list[tuple[str, Column]]:
     ]
     sources = {source for column in columns for source in column.sources}
     own = [(column.name, column) for column in cohort.file_columns if column.name in sources]
+    columns += time_bands(cohort).values()
     return own + [(source, column) for column in columns if column.breaks for source in column.sources]
+
+
+def time_bands(cohort: Cohort) -> dict[str, Column]:
+    """By time. Breaks that differ between two studies could single out those who leave between them."""
+    spec = cohort.spec
+    return {
+        name: Column.model_construct(
+            name=f"{name}\nby its breaks", derive=spec.column[name].derive or quoted_name(name), breaks=breaks
+        )
+        for name, (breaks, _) in spec.time_breaks.items()
+        if breaks and name in spec.column
+    }
 
 
 def row_hashes(columns: Sequence[Column], values: Values, secret: bytes) -> Words:

@@ -23,6 +23,8 @@ Cell = tuple[float, ...]
 FEW_VALUES = 5
 MOST_VALUES = 7
 _MOST_CROSSINGS = 5000
+_ROWS_TO_A_PERSON = 20
+_CROWD_OF_ANY_SIZE = 3 * _ROWS_TO_A_PERSON
 
 
 def columns_of(monomial: Monomial) -> Columns:
@@ -33,7 +35,10 @@ class Groups:
     """What follows from a cohort's specification alone."""
 
     def __init__(self, cohort: Cohort, products: Iterable[Monomial]) -> None:
-        self.spec = spec = cohort.spec
+        summed = {cohort.spec.table_by, *(name for model in cohort.spec.models for name in model.summed_columns)}
+        self.spec = spec = cohort.spec.changed(columns=tuple(own for own in cohort.spec.columns if own.name in summed))
+        """Without times, strata and clusters, which enter no product."""
+        self.person = next((name for model in spec.models for name in model.cluster_columns), None)
         self.outcomes = cohort.outcomes
         splines = dict.fromkeys(factor for model in spec.models for factor in model.factors if factor.knots)
         self.bands = {f"{factor.column} among the knots of {factor.label}": factor for factor in splines}
@@ -43,7 +48,11 @@ class Groups:
             for name, factor in self.bands.items()
         }
         counted = [model for model in spec.models if model.distribution.counts_events]
-        self.event_counts = {model.outcome.column for model in counted if not model.distribution.is_binary}
+        self.event_counts = {
+            model.outcome.column
+            for model in counted
+            if not (model.distribution.is_binary or spec.column[model.outcome.column].levels)
+        }
         """Outcomes whose rows are told apart only as having events or none."""
 
         self.numbers = [column.name for column in spec.columns if not column.levels]
@@ -119,6 +128,22 @@ class ValueCounts:
                 counts = np.bincount(np.ravel_multi_index([codes[name] for name in columns], sizes))
             cells = itertools.product(*(distinct[name].tolist() for name in columns))
             tables[columns] = Counter({cell: n for cell, n in zip(cells, counts.tolist(), strict=False) if n})
+        return cls(tables)
+
+    @classmethod
+    def of_people(cls, groups: Groups, values: Values, by_rows: "ValueCounts | None" = None) -> "ValueCounts":
+        """Where a study names people, a person's rows count once. A large cluster is more likely a ward."""
+        counts = by_rows or cls.of(groups, values)
+        if not groups.person or counts.is_empty:
+            return counts
+        people, grouping = np.unique(values[groups.person], return_inverse=True)[1], groups.grouping_values(values)
+        tables = {}
+        for columns, table in counts.tables.items():
+            tables[columns] = Counter(table)
+            for cell in (cell for cell, rows in table.items() if rows < _CROWD_OF_ANY_SIZE):
+                members = np.all([grouping[name] == value for name, value in zip(columns, cell, strict=True)], axis=0)
+                rows_each = np.unique(people[members], return_counts=True)[1]
+                tables[columns][cell] = int(np.ceil(rows_each / _ROWS_TO_A_PERSON).sum())
         return cls(tables)
 
     def merged(self, groups: Groups, other: "ValueCounts") -> "ValueCounts":

@@ -1,10 +1,10 @@
 """A site's rows as the statistics see them: screened, jittered, and refused where a rule says so."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from flint import fmpq_mat
@@ -24,7 +24,7 @@ from veilfit.safeguards.verdict import Screened
 from veilfit.stats.arrays import Floats, Mask, Values, row_count
 from veilfit.stats.model.cohorts import Cohort
 from veilfit.stats.model.design import Monomial
-from veilfit.stats.statistics.site import SiteMoments, WeightedRows
+from veilfit.stats.statistics.site import Kept, SiteMoments, WeightedRows
 from veilfit.stats.sums import algebra
 from veilfit.stats.sums.ruling import LIGHT_SPREAD, hides_site_counts
 
@@ -63,6 +63,9 @@ class GuardedRows:
     ) -> None:
         self.data, self.reuse, self.screened, self.policy, self.require = data, data.reuse, screened, policy, require
         self.groups, self.spec, self.counts = data.own.groups, data.cohort.spec, data.own.profile.counts
+        if self.groups.person:
+            self.counts = ValueCounts.of_people(self.groups, data.rows.values, self.counts)
+        self._remembered: dict[Hashable, Any] = {}
         self.rows, self.draws = data.rows, cast(Draws | None, None)
         self.differences: dict[int, int] = {}
         """By how many rows each related cohort differs."""
@@ -92,7 +95,7 @@ class GuardedRows:
         assert self._crowds
         self.rows = self.rows.at(np.flatnonzero(~np.isin(self.rows.keys(self.data.sources), keys)))
         self._crowds = ScreenedCrowds(
-            self._crowds.screened, self._crowds.reported, ValueCounts.of(self.groups, self.values)
+            self._crowds.screened, self._crowds.reported, ValueCounts.of_people(self.groups, self.values)
         )
 
     @property
@@ -122,6 +125,11 @@ class GuardedRows:
 
     def blur(self, label: str, count: int) -> list[int]:
         return [0] * count if self.spec.exact else self._noise.blur(label, count, self.data.fewest_owners).tolist()
+
+    def remembered(self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return cast(Kept, self._remembered[key])
 
     def shared_blur(self, label: str) -> int:
         """The same in every cohort."""
@@ -208,6 +216,7 @@ class GuardedRows:
         yield from screened_site.size_findings(crowds, rows, self.policy)
         yield from screened_site.dominance_findings(crowds, self.rows)
         marks = [*site_means.constant_findings(crowds), *means]
+        marks += self.data.own.cluster_findings(self.data.fewest_owners, self.values)
         yield from marks
         if marks and all(map(self.policy.waives, marks)):
             yield from self.data.own.exposure_findings(

@@ -35,6 +35,9 @@ def require_small_language(spec: Spec) -> None:
             f"{twice!r} is cut into bands twice, and the rows between two cuts could be singled out. Keep one "
             "set of bands."
         )
+    stops = {model.times[-1].column for model in spec.models if model.times}
+    if twice := repeated(", ".join(sorted(spec.column[name].sources)) for name in stops):
+        raise StudyError(f"Two times come from {twice}, and could be cut a day apart. Use one of them throughout.")
     if (count := sum(cohort.role == "models" for cohort in cohorts_of(spec))) > MOST_COHORTS:
         raise StudyError(
             f"The models have {count} different sets of columns or subsets, and the most is {MOST_COHORTS}. Set "

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from veilfit.safeguards import leverage
 from veilfit.safeguards.digits import Digits
-from veilfit.safeguards.fingerprint import Fingerprint, Keying, fingerprinted
+from veilfit.safeguards.fingerprint import Fingerprint, Keying, fingerprinted, time_bands
 from veilfit.safeguards.groups import Groups, ValueCounts
 from veilfit.stats.arrays import Floats, Values
 from veilfit.stats.model.cohorts import Cohort
@@ -85,6 +85,10 @@ class Profile:
     ) -> "Profile":
         spec, values = groups.spec, rows.values
         columns = [values[column.name] for column in spec.columns]
+        bands = {
+            band.name: np.searchsorted(band.breaks, values[name]).astype(float)
+            for name, band in time_bands(cohort).items()
+        }
         hashed, suspects = [column for _, column in fingerprinted(cohort)], np.arange(0)
         with np.errstate(over="ignore", invalid="ignore"):
             if len(rows):
@@ -99,8 +103,8 @@ class Profile:
                 for name in groups.numbers
                 if len(rows) and spec.is_plain and not spec.exact
             },
-            Fingerprint.of(hashed, values, Keying.of(secret)),
-            Fingerprint.of(hashed, values, unkeyed) if unkeyed else None,
+            Fingerprint.of(hashed, {**values, **bands}, Keying.of(secret)),
+            Fingerprint.of(hashed, {**values, **bands}, unkeyed) if unkeyed else None,
             rows.at(suspects),
             groups,
         )

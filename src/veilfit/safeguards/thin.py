@@ -1,6 +1,7 @@
 """Finds the groups in which a site has only one or two rows, and which are no crowd elsewhere."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -144,7 +145,9 @@ def _departing(groups: Groups, crowds: Crowds, least: int) -> Iterator[Candidate
 
 def _mismatches(crowds: Crowds, pair: Columns, least: int) -> Iterator[Candidate]:
     """Where two levels nearly coincide, the difference of their sums is the few rows that have only one of them."""
-    table, (first, second) = crowds.counts.tables[pair], map(crowds.counts.by_value, pair)
+    table, first, second = crowds.counts.tables[pair], Counter[float](), Counter[float]()
+    for (a, b), count in table.items():
+        first[a], second[b] = first[a] + count, second[b] + count
     rows, cells = sum(first.values()), list(itertools.product(*(crowds.possible_values(pair, name) for name in pair)))
     for a, b in cells:
         with_one = first.get(a, 0) + second.get(b, 0) - 2 * table[a, b]

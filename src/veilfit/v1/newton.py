@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -74,9 +75,10 @@ class NewtonFit:
                 algebra.floats(basis.root),
                 log_likelihood=float(self.start.get("saturated", 0)) - deviance / 2,
                 deviance=deviance,
-                extras=design.model.distribution.summarise_extras(totals, pooled.rows),
             )
             estimate = likelihood_estimate(pooled, design, self.kept, maximum, baseline)
+            figures = design.model.distribution.summarise_sums(totals, pooled.rows, estimate.df_residual)
+            estimate = replace(estimate, statistics=estimate.statistics | figures)
         if not self.meat:
             return estimate
         return with_sandwich(estimate, algebra.floats(basis.root), basis.whiten(self._matrix(self.meat)))

@@ -60,6 +60,10 @@ class RoundState:
         self._fits: list[NewtonFit] = []
 
     @property
+    def layout(self) -> Layout:
+        return self.schedule.layouts[self.schedule.stage(self.round)]
+
+    @property
     def commitment(self) -> object:
         if self.schedule.stage(self.round) == "moments":
             return [[index, "start"] for index in self.schedule.with_start]

@@ -3,8 +3,13 @@
 from veilfit.errors import suggestion
 from veilfit.stats.families.base import Family
 from veilfit.stats.families.binomial import Binomial
+from veilfit.stats.families.cox import Cox, Curves
+from veilfit.stats.families.gamma import Gamma
 from veilfit.stats.families.gaussian import Gaussian
+from veilfit.stats.families.negbin import NegativeBinomial
+from veilfit.stats.families.ordinal import Ordinal
 from veilfit.stats.families.poisson import Poisson
+from veilfit.stats.families.quasipoisson import QuasiPoisson
 
 __all__ = ["DEFAULT_FAMILY", "FAMILIES", "Family", "family_name"]
 
@@ -14,6 +19,12 @@ FAMILIES: dict[str, Family] = {
         Gaussian(),
         Binomial(),
         Poisson(),
+        QuasiPoisson(),
+        NegativeBinomial(),
+        Gamma(),
+        Ordinal(),
+        Cox(),
+        Curves(),
     )
 }
 DEFAULT_FAMILY = Gaussian.name
@@ -24,5 +35,5 @@ def family_name(name: str) -> str:
     if name in FAMILIES:
         return name
     meant = next((family.name for family in FAMILIES.values() if name.lower() in family.other_names), name)
-    *others, last = FAMILIES
+    *others, last = (family.name for family in FAMILIES.values() if family.is_fitted)
     raise ValueError(f"should be {', '.join(others)} or {last}.{suggestion(meant, FAMILIES)}")

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from veilfit.stats.arrays import Floats, Mask
-from veilfit.stats.families.base import Family, RowFit
+from veilfit.stats.families.base import Family, OutcomeSummary, RowFit, Start, log_chance
 
-# log 3 + 4/3: an event's working response at μ = ¾, which is R's start.
-_WORKING_RESPONSE = 2.431945622001443
+_MOST_EXPLAINED = 0.6
 
 
 class Binomial(Family):
@@ -20,6 +19,8 @@ class Binomial(Family):
     ratio_name = "Odds ratio"
     counts_events = True
     is_binary = True
+    takes_random_intercept = True
+    latent_variance = math.pi**2 / 3
     extra_sums = ("brier", "concordant", "pairs")
     count_revealing_sums = ("brier",)
     extra_sentence = "its squared errors, and how well it ranks events above non-events within a site"
@@ -30,36 +31,31 @@ class Binomial(Family):
         return neither, "a binomial outcome must be 0 or 1. Recode it, or have the study declare its levels."
 
     def mean(self, eta: Floats) -> Floats:
-        return np.exp(_log_chance(eta))
+        return np.exp(log_chance(eta))
 
-    def start(self, mean_outcome: float) -> tuple[float, float]:
-        return -_WORKING_RESPONSE, 2 * _WORKING_RESPONSE
+    def start(self, outcome: OutcomeSummary) -> Start:
+        """Fisher's discriminant, which is the answer itself for normal predictors."""
+        share = min(max(outcome.mean, 1e-9), 1 - 1e-9)
+        variance = share * (1 - share)
+        slope = 1 / max(outcome.residual_variance, (1 - _MOST_EXPLAINED) * variance)
+        # For a rare outcome it overshoots, unless the predictors really are normal.
+        slope /= math.sqrt(1 + (1 - 4 * variance) ** 2 * slope**2 * outcome.explained_variance)
+        spread = slope**2 * outcome.explained_variance
+        centre = math.log(share / (1 - share)) - (1 - 2 * share) / 2 * spread / (1 + variance * spread)
+        return Start(centre - slope * share, slope, 1 / (1 / variance + spread / 2))
 
-    def fit_rows(self, outcomes: Floats, eta: Floats, extra: Floats | None = None) -> RowFit:
+    def fit_rows(self, outcomes: Floats, eta: Floats, extra: Floats) -> RowFit:
         sign = 2 * outcomes - 1
-        log_hit, log_miss = _log_chance(sign * eta), _log_chance(-sign * eta)
+        log_hit = log_chance(sign * eta)
+        log_miss = log_hit - sign * eta
         return RowFit(log_hit, -2 * log_hit, sign * np.exp(log_miss), log_hit + log_miss)
 
-    def site_intercept(self, outcomes: Floats, eta: Floats, weights: Floats, extra: Floats | None) -> float | None:
-        if outcomes.min() == outcomes.max():
-            return None
-        events = float(weights @ outcomes)
-        # Newton's method on the score, kept inside a bracket that always holds the root.
-        centre = math.log(events / float(weights @ (1 - outcomes)))
-        low, high, intercept = centre - float(eta.max()), centre - float(eta.min()), centre - float(eta.mean())
-        for _ in range(200):
-            chances = self.mean(eta + intercept)
-            score = events - float(weights @ chances)
-            low, high = (intercept, high) if score > 0 else (low, intercept)
-            step = score / max(float((weights * chances) @ (1 - chances)), 1e-300)
-            if abs(step) < 1e-9:
-                return intercept + step
-            intercept = intercept + step if low < intercept + step < high else (low + high) / 2
-        return intercept
+    def has_finite_intercept(self, outcomes: Floats, extra: Floats) -> bool:
+        return bool(outcomes.min() < outcomes.max())
 
     def log_shares(self, eta: Floats) -> list[Floats]:
         # The score reveals Σμx, which can rest on one row even where the weights μ(1 − μ) do not.
-        return [_log_chance(eta), _log_chance(-eta)]
+        return [log_chance(eta), log_chance(-eta)]
 
     def site_extras(self, outcomes: Floats, eta: Floats, weights: Floats, hides_counts: bool) -> dict[str, float]:
         events, others = float(weights @ outcomes), float(weights @ (1 - outcomes))
@@ -69,13 +65,9 @@ class Binomial(Family):
             concordant, pairs = concordant / others if others else events / 2, events
         return {"brier": float(weights @ (outcomes - self.mean(eta)) ** 2), "concordant": concordant, "pairs": pairs}
 
-    def summarise_extras(self, totals: Mapping[str, float], rows: float) -> dict[str, float]:
+    def summarise_sums(self, totals: Mapping[str, float], rows: int, df_residual: int) -> dict[str, float]:
         auc = totals["concordant"] / totals["pairs"] if totals["pairs"] else math.nan
         return {"brier": totals["brier"] / rows, "auc": auc}
-
-
-def _log_chance(eta: Floats) -> Floats:
-    return np.minimum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
 
 
 def _concordant_pairs(outcomes: Floats, eta: Floats, weights: Floats) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from veilfit.stats.arrays import Floats
-from veilfit.stats.families.base import Family, RowFit
+from veilfit.stats.families.base import Family, OutcomeSummary, RowFit, Start
 
 
 class Gaussian(Family):
@@ -11,15 +11,16 @@ class Gaussian(Family):
     other_names = ("linear", "normal")
     title = "linear"
     is_least_squares = True
-    uses_t = True
+    has_dispersion = True
+    takes_random_intercept = True
 
     def mean(self, eta: Floats) -> Floats:
         return eta
 
-    def start(self, mean_outcome: float) -> tuple[float, float]:
-        return 0, 1
+    def start(self, outcome: OutcomeSummary) -> Start:
+        return Start(0, 1, 1)
 
-    def fit_rows(self, outcomes: Floats, eta: Floats, extra: Floats | None = None) -> RowFit:
+    def fit_rows(self, outcomes: Floats, eta: Floats, extra: Floats) -> RowFit:
         residuals = outcomes - eta
         return RowFit(-(residuals**2) / 2, residuals**2, residuals, np.zeros_like(eta))
 

@@ -1,25 +1,26 @@
 """Poisson regression."""
 
-import math
+from typing import ClassVar
 
 import numpy as np
 
 from veilfit.stats.arrays import Floats, Mask
-from veilfit.stats.families.base import Family, RowFit
+from veilfit.stats.families.base import Family, OutcomeSummary, RowFit, Start, log_link_start
 
 # Beyond any count that float64 holds. It keeps an overshooting step finite.
-_HIGHEST_LOG_MEAN = 45.0
-_LEAST_MEAN = 1e-9
+HIGHEST_LOG_MEAN = 45.0
 
 
 class Poisson(Family):
     name = "poisson"
     title = "Poisson"
     ratio_name = "Rate ratio"
+    binary_ratio_name = "Risk ratio"
     counts_events = True
-
-    def category_fault(self, levels: int) -> str:
-        return "a category cannot be a Poisson count"
+    takes_random_intercept = True
+    extra_sums: ClassVar[tuple[str, ...]] = ("pearson",)
+    count_revealing_sums = ("pearson",)
+    extra_sentence = "its squared errors"
 
     def invalid_outcomes(self, outcomes: Floats) -> tuple[Mask, str]:
         no_count = (outcomes < 0) | (outcomes % 1 > 0) | (outcomes > 1e15)
@@ -28,21 +29,24 @@ class Poisson(Family):
     def mean(self, eta: Floats) -> Floats:
         return np.exp(eta)
 
-    def start(self, mean_outcome: float) -> tuple[float, float]:
-        """One Newton step from the model with no terms."""
-        mean_outcome = max(mean_outcome, _LEAST_MEAN)
-        return math.log(mean_outcome) - 1, 1 / mean_outcome
+    def start(self, outcome: OutcomeSummary) -> Start:
+        return Start(*log_link_start(outcome))
 
-    def fit_rows(self, outcomes: Floats, eta: Floats, extra: Floats | None = None) -> RowFit:
+    def fit_rows(self, outcomes: Floats, eta: Floats, extra: Floats) -> RowFit:
         from scipy import special
 
-        eta = np.minimum(eta, _HIGHEST_LOG_MEAN)
+        eta = np.minimum(eta, HIGHEST_LOG_MEAN)
         residuals = outcomes - np.exp(eta)
         deviances = 2 * (outcomes * (np.log(np.maximum(outcomes, 1)) - eta) - residuals)
         saturated = special.xlogy(outcomes, outcomes) - outcomes - special.gammaln(outcomes + 1)
         return RowFit(saturated - deviances / 2, deviances, residuals, eta)
 
-    def site_intercept(self, outcomes: Floats, eta: Floats, weights: Floats, extra: Floats | None) -> float | None:
-        if not outcomes.any():
-            return None
+    def has_finite_intercept(self, outcomes: Floats, extra: Floats) -> bool:
+        return bool(outcomes.any())
+
+    def site_intercept(self, outcomes: Floats, eta: Floats, weights: Floats, extra: Floats) -> float:
         return float(np.log(weights @ outcomes) - eta.max() - np.log(weights @ np.exp(eta - eta.max())))
+
+    def site_extras(self, outcomes: Floats, eta: Floats, weights: Floats, hides_counts: bool) -> dict[str, float]:
+        means = np.exp(np.clip(eta, -HIGHEST_LOG_MEAN, HIGHEST_LOG_MEAN))
+        return {"pearson": min(float(weights @ ((outcomes - means) ** 2 / means)), 1e20)}

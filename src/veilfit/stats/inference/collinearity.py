@@ -14,14 +14,15 @@ from veilfit.stats.sums.pooled import Pooled
 
 def variance_inflation(pooled: Pooled, design: Design) -> dict[str, float]:
     """1 / (1 − R²) of each column on the others. NaN for an aliased one."""
-    basis = pooled.basis_of(design.columns)
+    columns = design.with_constant(bool(pooled.absorbed))
+    basis, first = pooled.basis_of(columns), len(columns) - len(design.columns)
     inverse = (algebra.floats(basis.root) ** 2).sum(axis=1)
-    gram = pooled.gram([{ONE: 1}, *design.columns])
+    gram = pooled.gram([{ONE: 1}, *columns])
     gram = algebra.centred(gram) if design.model.intercept else gram
     return {
         label: float(gram[j + 1, j + 1]) * float(inverse[j]) if j in basis.kept else math.nan
-        for j, label in enumerate(design.labels)
-        if design.columns[j] != {ONE: 1}
+        for j, label in enumerate(design.labels, first)
+        if columns[j] != {ONE: 1}
     }
 
 

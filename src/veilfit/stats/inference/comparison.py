@@ -55,11 +55,14 @@ def compare(candidates: Sequence[Candidate]) -> list[Comparison]:
         if nested:
             smaller = min(nested, key=lambda other: other.df_residual)
             df, drop = smaller.df_residual - fit.df_residual, _deviance(smaller) - _deviance(fit)
+            if not fit.family.has_dispersion:
+                drop = 2 * (fit.statistics["log_likelihood"] - smaller.statistics["log_likelihood"])
             # Jitter adds its own share to any drop.
             drop /= 1 + pooled.ruling.spread**2
             row["against"], row["df"] = smaller.design.model.name, df
-            if fit.family.is_least_squares:
-                f = drop / df * fit.df_residual / _deviance(fit) if _deviance(fit) else math.nan
+            if fit.family.has_dispersion:
+                dispersion = fit.statistics.get("dispersion", _deviance(fit) / max(fit.df_residual, 1))
+                f = drop / df / dispersion if dispersion else math.nan
                 row["test"], row["statistic"], row["p_value"] = "F", f, f_tail(f, df, fit.df_residual)
             else:
                 row["test"], row["statistic"], row["p_value"] = "LR", drop, chi2_tail(drop, df)
@@ -68,12 +71,16 @@ def compare(candidates: Sequence[Candidate]) -> list[Comparison]:
 
 
 def _deviance(fit: Estimate) -> float:
-    return fit.statistics["rss" if fit.family.is_least_squares else "deviance"]
+    return fit.statistics.get("rss" if fit.family.is_least_squares else "deviance", math.nan)
 
 
 def _is_nested(pooled: Pooled, smaller: Estimate, larger: Estimate) -> bool:
     a, b = smaller.design, larger.design
-    if (a.model.family, a.outcome, a.offset) != (b.model.family, b.outcome, b.offset):
+    if a.model.baseline != b.model.baseline or a.model.random != b.model.random:
+        return False
+    # Clusters and weights leave no likelihood, and REML's depends on the terms.
+    is_reml = a.model.random and a.model.distribution.is_least_squares
+    if is_reml or any(model.cluster or model.weights for model in (a.model, b.model)):
         return False
     if smaller.df_residual <= larger.df_residual:
         return False

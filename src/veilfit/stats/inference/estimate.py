@@ -1,7 +1,9 @@
 """A fitted model, and the inference that follows from its coefficients and their covariance."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import NormalDist
 from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
@@ -10,6 +12,8 @@ from veilfit.errors import VeilfitError
 from veilfit.stats.arrays import Floats
 from veilfit.stats.families import Family
 from veilfit.stats.model.design import Design
+
+_Z = NormalDist().inv_cdf(0.975)
 
 Status = Literal["converged", "separated", "not converged", "withheld"]
 
@@ -37,6 +41,61 @@ class RiskGroup(NamedTuple):
     observed: float
 
 
+class Threshold(NamedTuple):
+    below: str
+    above: str
+    estimate: float
+    std_error: float
+
+
+class SiteVariation(NamedTuple):
+    term: str
+    sites: int
+    """Those within which the term varies."""
+    statistic: float
+    p_value: float
+    i_squared: float
+    tau_squared: float
+
+
+class RandomEffect(NamedTuple):
+    name: str
+    clusters: int
+    sd: float
+    sd_low: float
+    sd_high: float
+    """By Wald's method on the log scale. NaN on the boundary."""
+    icc: float
+    is_on_boundary: bool
+
+    @classmethod
+    def of(cls, name: str, clusters: int, sd: float, error: float, row_variance: float | None) -> "RandomEffect":
+        if sd <= error / 50:
+            return cls(name, clusters, 0, 0, math.nan, 0 if row_variance else math.nan, is_on_boundary=True)
+        # Near zero the log scale would give an absurd upper end.
+        margin = _Z * error / sd
+        high = sd * math.exp(margin) if margin < 1 else sd * math.e + _Z * error - sd
+        icc = sd**2 / (sd**2 + row_variance) if row_variance else math.nan
+        return cls(name, clusters, sd, sd * math.exp(-margin), high, icc, is_on_boundary=False)
+
+    @property
+    def median_ratio(self) -> float:
+        """Between the higher and the lower of two clusters drawn at random."""
+        return math.exp(min(math.sqrt(2) * NormalDist().inv_cdf(0.75) * self.sd, 700))
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A pooled hazard where every column is zero, constant between each stratum's breaks."""
+
+    breaks: tuple[tuple[float, ...], ...]
+    stratum_of: tuple[int, ...]
+    """For each crossing of the strata's levels, the last varying fastest."""
+    log_hazards: Floats
+    joint_root: Floats
+    """Of the model-based covariance of the coefficients and then the log hazards."""
+
+
 @dataclass(frozen=True)
 class Estimate:
     design: Design
@@ -57,6 +116,29 @@ class Estimate:
     references: tuple[str, ...] = ()
     """Terms whose level stands in for a reference level that has no rows."""
     calibration: tuple[RiskGroup, ...] = ()
+    thresholds: tuple[Threshold, ...] = ()
+    baseline: Baseline | None = None
+    proportionality: tuple[JointTest, ...] = ()
+    heterogeneity: tuple[SiteVariation, ...] = ()
+    random_effect: RandomEffect | None = None
+    clusters: int | None = None
+    """Behind clustered errors."""
+    df: Floats | None = None
+    """For each coefficient's t, where that is not on the residual degrees of freedom."""
+
+    @property
+    def uses_t(self) -> bool:
+        return self.family.uses_t or self.df is not None
+
+    @property
+    def ratio_name(self) -> str | None:
+        return (self.design.has_two_levels and self.family.binary_ratio_name) or self.family.ratio_name
+
+    def degrees_of_freedom(self, columns: Sequence[int] = ()) -> float:
+        """For a t or F on these coefficients, or on any."""
+        if self.df is None:
+            return self.df_residual
+        return float(np.min(self.df[list(columns) or ~np.isnan(self.values)], initial=math.inf))
 
     @property
     def family(self) -> Family:
@@ -71,12 +153,14 @@ class Estimate:
         present = np.where(np.isnan(self.values), np.nan, 1.0)
         return np.asarray(self.root @ self.root.T * np.outer(present, present))
 
-    def critical_value(self, alpha: float) -> float:
+    def critical_value(self, alpha: float, columns: Sequence[int] = ()) -> float:
         if not 0 < alpha < 1:
             raise VeilfitError(f"alpha is {alpha}, and must lie between 0 and 1: 0.05 gives 95% intervals.")
         from scipy import special
 
-        lower = special.stdtrit(self.df_residual, alpha / 2) if self.family.uses_t else special.ndtri(alpha / 2)
+        lower = (
+            special.stdtrit(self.degrees_of_freedom(columns), alpha / 2) if self.uses_t else special.ndtri(alpha / 2)
+        )
         return -float(lower)
 
     def coefficients(self, alpha: float = 0.05) -> list[Coefficient]:
@@ -85,8 +169,9 @@ class Estimate:
         errors = np.sqrt(self.covariance.diagonal())
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = self.values / errors
-        tails = special.stdtr(self.df_residual, -abs(ratios)) if self.family.uses_t else special.ndtr(-abs(ratios))
-        margins = self.critical_value(alpha) * errors
+        df = self.df_residual if self.df is None else self.df
+        tails = special.stdtr(df, -abs(ratios)) if self.uses_t else special.ndtr(-abs(ratios))
+        margins = np.array([self.critical_value(alpha, [j]) for j in range(len(errors))]) * errors
         return [
             Coefficient(
                 term=label,
@@ -115,13 +200,13 @@ class Estimate:
             # The shortest u with R·u = b has the squared length bᵀV⁻¹b.
             shortest = np.linalg.lstsq(rows / lengths[:, None], self.values[columns] / lengths)[0]
             square = float(shortest @ shortest)
-        if not self.family.uses_t:
+        if not self.uses_t:
             return JointTest(term=name, df=df, statistic=square, p_value=chi2_tail(square, df))
         ratio = square / max(df, 1)
-        return JointTest(term=name, df=df, statistic=ratio, p_value=f_tail(ratio, df, self.df_residual))
+        return JointTest(term=name, df=df, statistic=ratio, p_value=f_tail(ratio, df, self.degrees_of_freedom(columns)))
 
 
-def f_tail(statistic: float, df: int, df_residual: int) -> float:
+def f_tail(statistic: float, df: int, df_residual: float) -> float:
     from scipy import special
 
     return float(special.fdtrc(df, df_residual, statistic))

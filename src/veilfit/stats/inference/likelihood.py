@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,8 +20,8 @@ class Maximum:
     root: Floats
     log_likelihood: float
     deviance: float
-    extras: Mapping[str, float]
-    """The family's own parameters and figures."""
+    extras: int = 0
+    """How many parameters there are beyond the coefficients."""
 
 
 def no_estimate(
@@ -46,7 +46,13 @@ def likelihood_estimate(
 ) -> Estimate:
     """`baseline` is the model with no terms, where one was fitted."""
     empty = no_estimate(pooled, design, kept, "converged")
-    parameters = len(kept) + pooled.absorbed + len(design.model.distribution.extra_parameters)
+    # A partial likelihood has no parameter for a site's baseline.
+    absorbed = (
+        0
+        if design.model.times
+        else pooled.absorbed - bool(pooled.absorbed and design.model.distribution.has_thresholds)
+    )
+    parameters = len(kept) + absorbed + maximum.extras
     statistics = empty.statistics | {"deviance": maximum.deviance}
     statistics |= criteria(maximum.log_likelihood, parameters, pooled.rows)
     if baseline and spans_constant(pooled, design):
@@ -60,7 +66,7 @@ def likelihood_estimate(
         }
     values = np.full(len(design.columns), np.nan)
     values[list(kept)] = maximum.coefficients[list(kept)]
-    return dataclasses.replace(empty, values=values, root=maximum.root, statistics=statistics | dict(maximum.extras))
+    return dataclasses.replace(empty, values=values, root=maximum.root, statistics=statistics)
 
 
 def with_wald_test(fit: Estimate) -> Estimate:
@@ -71,10 +77,11 @@ def with_wald_test(fit: Estimate) -> Estimate:
     return dataclasses.replace(fit, statistics=fit.statistics | unknown | wald)
 
 
-def with_sandwich(fit: Estimate, bread: Floats, meat: Floats) -> Estimate:
-    """HC1: the covariance bread·meat·breadᵀ, times n over the residual degrees of freedom."""
+def with_sandwich(fit: Estimate, bread: Floats, meat: Floats, inflation: float | None = None) -> Estimate:
+    """The covariance bread·meat·breadᵀ, by default times n over the residual degrees of freedom, which is HC1."""
     sizes, directions = np.linalg.eigh(meat)
-    inflation = fit.rows / fit.df_residual if fit.df_residual > 0 else math.nan
+    if inflation is None:
+        inflation = fit.rows / fit.df_residual if fit.df_residual > 0 else math.nan
     root = bread @ (directions * np.sqrt(np.maximum(sizes, 0) * inflation))
     fit = dataclasses.replace(fit, root=root, is_robust=True)
     if not fit.family.is_least_squares:

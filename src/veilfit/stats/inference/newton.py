@@ -21,9 +21,11 @@ _SLACK = Fraction(1, 10**6)
 _DRIFT = Fraction(1, 4)
 _SPENT_GAIN = Fraction(1, 10**9)
 _MOST_LENGTHENING = 6
-_ZOOM = 1024
+_ZOOM = 32
 _STEADY_INFORMATION = 0.05
 _MOST_INFORMATION_LOST = 4
+_LONGEST_EXTRA_STEP = 2
+_DAMPINGS = [Fraction(0), *(Fraction(4) ** power for power in range(-3, 12))]
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Tolerance:
 
     gain: Fraction
     """The fall in deviance that it promises, which is its squared length in standard errors."""
-    movement: Fraction
+    movement: Fraction | None
+    """None where the information does not depend on the fit."""
     perfect_deviance: Fraction | None = None
     """A deviance below this proves that every row lies on its own side of the boundary."""
 
@@ -82,6 +85,8 @@ class NewtonFit:
     """None while it goes on."""
     step_length: float = 1
     """From the accepted point to the trial, in Newton steps."""
+    extras: int = 0
+    """How many of the last parameters are no coefficients. The likelihood need not be concave in those."""
 
     def after_overflow(self) -> "NewtonFit":
         """The sums at the trial were too large for their slots."""
@@ -90,27 +95,39 @@ class NewtonFit:
         return replace(self, trial=Trial(self.trial.point, self.trial.axes / _ZOOM))
 
     def after(self, evaluation: Evaluation) -> "NewtonFit":
-        if not algebra.is_positive_semidefinite(evaluation.information, evaluation.information_error):
-            raise impossible_totals()
         if self.accepted:
             best = self.accepted.evaluation.log_likelihood
             if evaluation.log_likelihood < best - _SLACK * (1 + abs(best)):
                 return self._retreat(self.accepted)
-
-        local_root = algebra.from_floats(_inverse_root(evaluation))
-        root = algebra.from_floats(self.trial.axes) * local_root
-        whitened_score = local_root.transpose() * evaluation.score
-        gain = sum((algebra.fraction(entry) ** 2 for entry in whitened_score.entries()), Fraction(0))
-        step = algebra.nearest_floats(root * whitened_score).ravel()
-        accepted = Accepted(self.trial.point, evaluation, algebra.nearest_floats(root), step, gain)
-
-        if status := self._verdict(accepted, algebra.nearest_floats(local_root)):
+        accepted, local_root, is_damped = self._step(evaluation)
+        if not is_damped and (status := self._verdict(accepted, local_root)):
             return replace(self, accepted=accepted, status=status)
+        step = accepted.step
         length = self._next_length(accepted)
         # Only the part of the step along which information has been lost is lengthened.
         fading = step - algebra.nearest_floats(algebra.from_floats(self.trial.axes) * evaluation.score).ravel()
         trial = Trial(accepted.point + step + (length - 1) * fading, accepted.root)
         return replace(self, trial=trial, accepted=accepted, step_length=length)
+
+    def _step(self, evaluation: Evaluation) -> tuple[Accepted, Floats, bool]:
+        """Newton's, with the extra parameters held back as far as it takes to go uphill and not too far."""
+        size, was_indefinite = len(self.trial.point), False
+        for damping in _DAMPINGS if self.extras else _DAMPINGS[:1]:
+            information = fmpq_mat(evaluation.information)
+            for j in range(size - self.extras, size):
+                information[j, j] += algebra.rational(damping * (1 + was_indefinite))
+            if not algebra.is_positive_semidefinite(information, evaluation.information_error):
+                was_indefinite = True
+                continue
+            local_root = algebra.from_floats(_inverse_root(information, evaluation.information_error))
+            root = algebra.from_floats(self.trial.axes) * local_root
+            whitened_score = local_root.transpose() * evaluation.score
+            gain = sum((algebra.fraction(entry) ** 2 for entry in whitened_score.entries()), Fraction(0))
+            step = algebra.nearest_floats(root * whitened_score).ravel()
+            if abs(step[size - self.extras :]).max(initial=0) <= _LONGEST_EXTRA_STEP or damping == _DAMPINGS[-1]:
+                accepted = Accepted(self.trial.point, evaluation, algebra.nearest_floats(root), step, gain)
+                return accepted, algebra.nearest_floats(local_root), bool(damping)
+        raise impossible_totals()
 
     def _retreat(self, accepted: Accepted) -> "NewtonFit":
         length = 1 if self.step_length > 1 else self.step_length / 2
@@ -125,17 +142,24 @@ class NewtonFit:
         # Far rows that are already fitted perfectly may move a long way while nothing else changes.
         is_steady = self.accepted is not None and self.step_length >= 1 and change <= _STEADY_INFORMATION
         is_precise = (local_root**2).max(initial=0) <= _MOST_INFORMATION_LOST
-        is_small = is_precise and accepted.movement <= self.tolerance.movement
+        most = self.tolerance.movement
+        is_small = is_precise and (most is None or accepted.movement <= most)
         if accepted.gain <= self.tolerance.gain and (is_small or is_steady):
             return "converged"
-        if accepted.gain < _SPENT_GAIN and accepted.movement > _DRIFT and not is_steady:
+        if most and accepted.gain < _SPENT_GAIN and accepted.movement > _DRIFT and not is_steady:
             return "separated"
         return None
 
     def _next_length(self, accepted: Accepted) -> float:
         """Steps that keep their direction and do not shrink have far to go."""
         last = self.accepted
-        if not last or self.step_length < 1 or accepted.movement <= _DRIFT or accepted.gain >= last.gain:
+        if (
+            not last
+            or not self.tolerance.movement
+            or self.step_length < 1
+            or accepted.movement <= _DRIFT
+            or accepted.gain >= last.gain
+        ):
             return 1
         overlap, nearly = _dot(accepted.step, last.step), Fraction(4, 5)
         if overlap < nearly * last.movement or overlap**2 < nearly * last.movement * accepted.movement:
@@ -145,12 +169,11 @@ class NewtonFit:
         return min(2 * self.step_length, _MOST_LENGTHENING, steps_left)
 
 
-def _inverse_root(evaluation: Evaluation) -> Floats:
+def _inverse_root(information: fmpq_mat, error: Fraction) -> Floats:
     """Adding the totals' error keeps it finite where information has all but vanished."""
-    information = fmpq_mat(evaluation.information)
-    size = information.nrows()
+    information, size = fmpq_mat(information), information.nrows()
     for j in range(size):
-        information[j, j] += algebra.rational(3 * size * evaluation.information_error)
+        information[j, j] += algebra.rational(3 * size * error)
     basis = algebra.orthonormalise(information)
     if len(basis.kept) < size:
         raise impossible_totals()

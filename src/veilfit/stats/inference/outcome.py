@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from veilfit.stats.inference.estimate import Estimate
+from veilfit.stats.inference.life_table import Curves
 from veilfit.stats.model.cohorts import Cohort
 from veilfit.stats.sums.pooled import Pooled
 
@@ -18,6 +19,7 @@ class CohortOutcome:
     estimates: dict[str, Estimate]
     """By the model's name, crude ones included."""
     quartiles: Quartiles = field(default_factory=dict)
+    curves: dict[str, Curves] = field(default_factory=dict)
     statistics: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     """The rows of each statistic that has no view of its own."""
 

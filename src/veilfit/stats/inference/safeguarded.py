@@ -17,7 +17,7 @@ def is_withheld(pooled: Pooled, design: Design) -> bool:
     """Whether its outcome was, or a part of one of its columns, which would change what the column means."""
     withheld = pooled.ruling.withheld
     mixed_columns = [column for column in design.columns if len(column) > 1]
-    return any(not withheld.isdisjoint(part) for part in (design.outcome, design.offset, *mixed_columns))
+    return any(not withheld.isdisjoint(part) for part in (design.outcome, design.offset, design.weight, *mixed_columns))
 
 
 def safeguarded(pooled: Pooled, estimate: Estimate) -> Estimate:
@@ -63,6 +63,11 @@ def _with_jitter(pooled: Pooled, estimate: Estimate) -> Estimate:
     df_model = int(statistics.get("df_model", 0))
     for test in ("f", "lr", "wald"):
         if df_model and not math.isnan(statistic := statistics.get(f"{test}_statistic", math.nan) / inflation):
-            tail = f_tail(statistic, df_model, estimate.df_residual) if test == "f" else chi2_tail(statistic, df_model)
+            is_f = test == "f" or (test == "wald" and estimate.uses_t)
+            tail = (
+                f_tail(statistic, df_model, estimate.degrees_of_freedom(estimate.slopes))
+                if is_f
+                else chi2_tail(statistic, df_model)
+            )
             statistics |= {f"{test}_statistic": statistic, f"{test}_p_value": tail}
     return dataclasses.replace(estimate, root=root, statistics=statistics)

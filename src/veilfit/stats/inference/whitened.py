@@ -1,15 +1,15 @@
 """A model on columns that the pooled Gram matrix has made orthonormal, where float64 loses nothing."""
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
-from flint import fmpq_mat
 
 from veilfit.stats.arrays import Floats
-from veilfit.stats.inference.linear import least_squares
-from veilfit.stats.inference.newton import Trial
-from veilfit.stats.model.design import ONE, Design
+from veilfit.stats.families.base import OutcomeSummary
+from veilfit.stats.model.design import ONE, Combination, Design, indicator
 from veilfit.stats.sums import algebra
 from veilfit.stats.sums.pooled import Pooled
 
@@ -18,65 +18,84 @@ _START_DIGITS = 4
 
 
 class WhitenedModel:
-    """A point holds a coefficient for each column that is not aliased, and then the family's extra parameters."""
+    """A point holds a coefficient for each column that is not aliased, and then any extra parameters."""
 
     def __init__(self, pooled: Pooled, design: Design) -> None:
         self.pooled, self.design, self.family = pooled, design, design.model.distribution
-        basis, self._gram = pooled.basis_of(design.columns), pooled.gram(design.columns)
-        self.kept, self.whitening = basis.kept, basis.rounded_root(self._gram)
-        self._exact_whitening = algebra.from_floats(self.whitening)
+        self.columns = design.with_constant(pooled.spec.site_effects)
+        self._constants = len(self.columns) - len(design.columns)
+        """One where thresholds or hazards absorb the intercept. The whitened columns are then centred."""
+        basis, self._gram = pooled.basis_of(self.columns), pooled.gram(self.columns)
+        self.kept = [j - self._constants for j in basis.kept[self._constants :]]
+        self.whitening = basis.rounded_root(self._gram)[:, self._constants :]
+        self.size, self._exact_whitening = len(self.kept), algebra.from_floats(self.whitening)
 
-    def start(self) -> tuple[Trial, float]:
-        """The first trial, and the information that its axes take each row to have."""
-        mean_outcome = float(self.pooled.total(self.design.outcome) / self.pooled.rows)
-        intercept, slope = map(_shortened, self.family.start(mean_outcome))
-        extra = np.array(list(self.family.extra_parameters.values()), dtype=float)
-        point = np.concatenate([self._projection(Fraction(intercept), Fraction(slope)), extra])
+    @cached_property
+    def levels(self) -> dict[int, Fraction]:
+        """For an ordinal outcome, the total of each level that has rows."""
+        spec, name = self.pooled.spec, self.design.model.outcome.column
+        count = len(spec.column[name].levels or ()) if self.family.has_thresholds else 0
+        totals = {level: self.pooled.total(indicator(spec, name, level)) for level in range(count)}
+        return {level: total for level, total in totals.items() if total > 0}
 
-        typical = self.family.fit_rows(np.array([mean_outcome]), np.array([intercept + slope * mean_outcome]), extra)
-        scale = 2.0 ** -round(float(typical.log_information[0]) / math.log(4))
-        extra_scale = float(algebra.near_inverse_root(Fraction(self.pooled.rows)))
-        return Trial(point, np.diag([scale] * len(self.kept) + [extra_scale] * len(extra))), scale**-2
+    def summary(self) -> OutcomeSummary:
+        pooled, outcome = self.pooled, self.design.outcome
+        mean, squares = pooled.total(outcome) / pooled.rows, algebra.fraction(pooled.gram([outcome])[0, 0])
+        total = squares / pooled.rows - (0 if pooled.absorbed else mean**2)
+        fitted = sum(entry**2 for entry in self.projection([outcome], [Fraction(1)])) / pooled.rows
+        explained = min(max(fitted - (0 if pooled.absorbed or self._constants else mean**2), 0), total)
+        shares = tuple(float(count / pooled.rows) for count in self.levels.values())
+        return OutcomeSummary(float(mean), float(explained), float(total - explained), shares)
 
-    def least_squares(self) -> tuple[Floats, Fraction]:
-        """The point, and the mean squared residual, or float64's noise in the outcome if that is more."""
-        solved = least_squares(self.pooled, self.design)
-        kept_whitening = algebra.submatrix(self._exact_whitening, self.kept, range(len(self.kept)))
-        point = algebra.solve(kept_whitening, [solved.coefficients[j] for j in self.kept], range(len(self.kept)))
-        squares = max(solved.residual_squares, solved.response_squares / 10**18)
-        return np.array([float(entry) for entry in point]), squares / self.pooled.rows
+    def first_coefficients(self, intercept: float, slope: float) -> Floats:
+        """Least squares on intercept + slope·outcome − offset."""
+        factors = [Fraction(shortened(intercept)), Fraction(shortened(slope)), Fraction(-1)]
+        return np.array(self.projection([{ONE: 1}, self.design.outcome, self.design.offset], factors), dtype=float)
 
-    def unwhitened(self, point: Floats) -> tuple[Floats, dict[str, float]]:
-        """The design's coefficients, and the extra parameters."""
-        coefficients = self.unwhitened_root(point[:, None]).ravel()
-        return coefficients, dict(zip(self.family.extra_parameters, point[len(self.kept) :].tolist(), strict=True))
+    def projection(self, parts: Sequence[Combination], factors: Sequence[Fraction]) -> list[Fraction]:
+        size = len(self.columns)
+        cross = algebra.submatrix(
+            self.pooled.gram([*self.columns, *parts]), range(size), range(size, size + len(parts))
+        )
+        return self.whitened(list(map(algebra.fraction, (cross * algebra.matrix([[f] for f in factors])).entries())))
+
+    def whitened(self, totals: Sequence[Fraction]) -> list[Fraction]:
+        """From sums of each column times something to the same sums for the whitened columns."""
+        if not self.size:
+            return []
+        return list(map(algebra.fraction, (algebra.matrix([totals]) * self._exact_whitening).entries()))
+
+    def unwhitened(self, point: Floats) -> Floats:
+        """The design's coefficients."""
+        return self.unwhitened_root(point[:, None]).ravel()
 
     def unwhitened_root(self, root: Floats) -> Floats:
-        return algebra.nearest_floats(self._exact_whitening * algebra.from_floats(root[: len(self.kept)]))
+        return self._on_the_columns(root)[self._constants :]
+
+    def constant(self, root: Floats) -> Floats:
+        """What the linear predictor is where every column is zero, if the columns were centred."""
+        return np.asarray(self._on_the_columns(root)[: self._constants].sum(axis=0))
 
     def predictor_spread(self, point: Floats) -> tuple[float, float]:
         """The linear predictor's pooled mean and standard deviation, to a few digits."""
-        coefficients = [*map(Fraction, self.unwhitened(point)[0].tolist()), Fraction(1)]
-        parts = [*self.design.columns, self.design.offset]
+        coefficients = [*map(Fraction, self._on_the_columns(point[:, None]).ravel().tolist()), Fraction(1)]
+        parts = [*self.columns, self.design.offset]
         mean = sum(b * self.pooled.total(part) for b, part in zip(coefficients, parts, strict=True)) / self.pooled.rows
         variance = algebra.quadratic(self.pooled.gram(parts), coefficients) / self.pooled.rows - mean**2
-        return _shortened(float(mean)), _shortened(math.sqrt(max(variance, 0)))
+        return shortened(float(mean)), shortened(math.sqrt(max(variance, 0)))
 
     def moved_terms(self, step: Floats) -> tuple[str, ...]:
-        changes = self.unwhitened(step)[0]
-        shares = changes**2 * algebra.floats(self._gram).diagonal()
+        step = step[: self.size]
+        shares = self.unwhitened(step) ** 2 * algebra.floats(self._gram).diagonal()[self._constants :]
         return tuple(
             label for label, share in zip(self.design.labels, shares, strict=True) if share > step @ step / 1e4
         )
 
-    def _projection(self, intercept: Fraction, slope: Fraction) -> Floats:
-        """Least squares on intercept + slope·outcome − offset."""
-        design, size = self.design, len(self.design.columns)
-        gram = self.pooled.gram([*design.columns, {ONE: 1}, design.outcome, design.offset])
-        cross: fmpq_mat = algebra.submatrix(gram, range(size), range(size, size + 3))
-        target = algebra.matrix([[intercept], [slope], [Fraction(-1)]])
-        return algebra.nearest_floats(self._exact_whitening.transpose() * cross * target).ravel()
+    def _on_the_columns(self, root: Floats) -> Floats:
+        if not self.size:
+            return np.zeros((len(self.columns), root.shape[1]))
+        return algebra.nearest_floats(self._exact_whitening * algebra.from_floats(root[: self.size]))
 
 
-def _shortened(value: float) -> float:
+def shortened(value: float) -> float:
     return float(f"{value:.{_START_DIGITS}g}")

@@ -59,7 +59,17 @@ def cohorts_of(spec: Spec) -> list[Cohort]:
     if set(grouping) <= set(first.columns):
         plans[0] = table = _Plan("models", first.models, first.columns, first.subset, spec.table_by)
     else:
-        table = _Plan("table", [_describing(first.columns)], first.columns + grouping, first.subset, spec.table_by)
+        table = _Plan(
+            "table",
+            [
+                _describing(
+                    [name for name in first.columns if any(name in model.summed_columns for model in first.models)]
+                )
+            ],
+            first.columns + grouping,
+            first.subset,
+            spec.table_by,
+        )
         plans.append(table)
     for name in dict.fromkeys(name for name in spec.describe if name not in table.columns):
         plans.append(_Plan("described", [_describing([name])], [name, *grouping], first.subset, spec.table_by))
@@ -110,9 +120,11 @@ def _describing(names: list[str]) -> Model:
 
 
 def _own_spec(spec: Spec, plan: _Plan, **changes: Any) -> Spec:
-    fields: dict[str, Any] = {key: getattr(spec, key) for key in Spec.model_fields}
-    models = [model.model_copy(update={"subset": ()}) for model in plan.models]
-    columns = tuple(column for column in spec.columns if column.name in plan.columns)
-    fields |= {"columns": columns, "models": tuple(models), "table_by": plan.table_by}
-    fields |= {"screen": spec.has_rounds, "robust": spec.robust and plan.role == "models"}
-    return Spec.model_construct(**fields | changes)
+    return spec.changed(
+        columns=tuple(column for column in spec.columns if column.name in plan.columns),
+        models=tuple(model.model_copy(update={"subset": ()}) for model in plan.models),
+        table_by=plan.table_by,
+        screen=spec.has_rounds,
+        robust=spec.robust and plan.role == "models",
+        **changes,
+    )

@@ -8,7 +8,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -83,10 +83,20 @@ class Design:
     columns: tuple[Combination, ...]
     outcome: Combination
     offset: Combination
+    weight: Combination = field(default_factory=lambda: {ONE: 1})
+    grouping_sizes: tuple[int, ...] = ()
+    has_two_levels: bool = False
+
+    def with_constant(self, site_effects: bool) -> tuple[Combination, ...]:
+        """The columns, after a constant if thresholds or hazards stand in for the intercept."""
+        is_absorbed = self.model.distribution.absorbs_intercept and not site_effects
+        return ({ONE: 1}, *self.columns) if is_absorbed else self.columns
 
     @property
     def monomials(self) -> list[Monomial]:
-        return list(dict.fromkeys(itertools.chain(*self.columns, self.outcome, self.offset)))
+        return list(
+            dict.fromkeys(itertools.chain(*self.columns, self.outcome, self.offset, self.weight.keys() - {ONE}))
+        )
 
     @property
     def response(self) -> Combination:
@@ -97,7 +107,7 @@ class Design:
 def design_of(spec: Spec, model: Model) -> Design:
     """Codes categories as R does: by contrasts where the term without them is already in the model."""
     labels, terms, columns = [], [], []
-    if model.intercept and not spec.site_effects:
+    if model.has_intercept and not spec.site_effects:
         labels, terms, columns = ["Intercept"], ["Intercept"], [{ONE: 1}]
     has_constant = model.intercept or spec.site_effects
     for position, term in enumerate(model.terms):
@@ -123,7 +133,22 @@ def design_of(spec: Spec, model: Model) -> Design:
         raise StudyError(f"Two terms of model {model.name!r} have the same name. Rename a column.")
     offset = {monomial: 1 for factor in model.offsets for monomial in _codings(spec, factor, True)[0][1]}
     outcome = _codings(spec, model.outcome, contrasts=True)[0][1]
-    return Design(model, tuple(labels), tuple(terms), tuple(columns), outcome, offset)
+    outcome_column = spec.column[model.outcome.column]
+    if model.distribution.has_thresholds:
+        outcome = {
+            ((Atom(outcome_column.name, "level", at), 1),): at for at in range(1, len(outcome_column.levels or ()))
+        }
+    return Design(
+        model,
+        tuple(labels),
+        tuple(terms),
+        tuple(columns),
+        outcome,
+        offset,
+        {((Atom(model.weights), 1),) if model.weights else ONE: 1},
+        tuple(len(spec.column[name].levels or ()) for name in model.groupings),
+        len(outcome_column.levels or ()) == 2 or outcome_column.range == (0, 1),
+    )
 
 
 def _is_category(spec: Spec, term: Term) -> bool:

@@ -13,7 +13,10 @@ from veilfit.stats.model.tokens import MAX_DEPTH, NUMBER, Tokens
 
 MAX_LENGTH = 10_000
 
-_ALLOWED = "A formula may use names, `quoted names`, + - : * ( ) ^, I(), log(), sqrt(), rcs(x, c(knots)) and offset()."
+_ALLOWED = (
+    "A formula may use names, `quoted names`, + - : * ( ) ^, I(), log(), sqrt(), rcs(x, c(knots)), offset(), "
+    "Surv(), strata() and (1 | site)."
+)
 
 
 def parse_formula(formula: str, name: str = "main", family: str = DEFAULT_FAMILY, **keys: Any) -> Model:
@@ -21,7 +24,7 @@ def parse_formula(formula: str, name: str = "main", family: str = DEFAULT_FAMILY
     if len(formula) > MAX_LENGTH:
         raise StudyError(f"The formula is longer than {MAX_LENGTH:,} characters. Shorten it.")
     try:
-        return Model(name=name, family=family, **_Parser(formula).fields(), **keys)
+        return Model(name=name, family=family, **keys | _Parser(formula).fields())
     except ValidationError:
         raise StudyError(
             f"In the formula {formula[:200]!r}: names must be one line of at most 200 characters, "
@@ -36,9 +39,11 @@ class _Parser(Tokens):
         super().__init__(formula)
         self.intercept = True
         self.offsets: list[Factor] = []
+        self.strata: list[str] = []
+        self.specials: dict[str, str] = {}
 
     def fields(self) -> dict[str, Any]:
-        outcome = self.factor()
+        *times, outcome = self.surv() if self.call("Surv") else [self.factor()]
         self.expect("~")
         terms = self.sum(0)
         self.end()
@@ -47,7 +52,39 @@ class _Parser(Tokens):
             "terms": tuple(sorted(terms, key=len)),
             "intercept": self.intercept,
             "offsets": tuple(dict.fromkeys(self.offsets)),
+            "times": tuple(times),
+            "strata": tuple(dict.fromkeys(self.strata)),
+            **self.specials,
         }
+
+    def surv(self) -> list[Factor]:
+        parts: list[list[str]] = [[]]
+        for token in self.until_closed():
+            parts.append([]) if token == "," else parts[-1].append(token)
+        if len(parts) not in (2, 3) or any(token in ("=", "==") for part in parts for token in part):
+            self.fail(
+                "write Surv(time, event) or Surv(start, stop, event), and declare an event's two levels under [columns]"
+            )
+        return [_wrapped(part[2:-1]) if part[:2] == ["I", "("] else _of_arithmetic(part) for part in parts]
+
+    def special(self) -> bool:
+        """Reads a part of the formula that is no term."""
+        if self.call("offset"):
+            self.offsets.append(self.factor())
+        elif self.call("strata"):
+            self.strata.append(self.name())
+            while self.accept(","):
+                self.strata.append(self.name())
+        elif self.call("cluster"):
+            self.specials["cluster"] = self.name()
+        elif self.follows("(", "1", "|"):
+            if "random" in self.specials:
+                self.fail("a model can have one random intercept")
+            self.specials["random"] = self.name()
+        else:
+            return False
+        self.expect(")")
+        return True
 
     def sum(self, depth: int) -> list[Term]:
         if depth > MAX_DEPTH:
@@ -59,9 +96,8 @@ class _Parser(Tokens):
                 sign = "+" if following == sign else "-"
             if depth == 0 and (constant := self.accept("0", "1")):
                 self.intercept = (sign == "+") == (constant == "1")
-            elif depth == 0 and sign == "+" and self.call("offset"):
-                self.offsets.append(self.factor())
-                self.expect(")")
+            elif depth == 0 and sign == "+" and self.special():
+                pass
             elif sign == "+":
                 terms = self.distinct(terms + self.crossing(depth))
             else:
@@ -85,7 +121,9 @@ class _Parser(Tokens):
 
     def group(self, depth: int) -> list[Term]:
         if self.accept("("):
-            terms = self.sum(depth + 1)
+            terms = self.sum(depth + 1) if self.peek() != "1" else []
+            if self.peek() in ("1", "|"):
+                self.fail("the only random effect is an intercept, as in (1 | site)")
             self.expect(")")
         else:
             terms = [(self.spline() if self.call("rcs") else self.factor(),)]

@@ -1,13 +1,13 @@
 """The statistical part of a study: its columns and models, as plain data."""
 
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
-from veilfit.errors import suggestion
-from veilfit.names import header_key, repeated
+from veilfit.names import repeated
 from veilfit.records import Record, Text
+from veilfit.stats.model import checks
 from veilfit.stats.model.columns import Column
 from veilfit.stats.model.conditions import Condition, parse_condition
 from veilfit.stats.model.terms import MAX_TERMS, Conditions, Model
@@ -59,6 +59,13 @@ class Spec(Record):
         """Whether its own conditions or missing codes decide which rows count as excluded."""
         return bool(self.conditions or self.missing or any(column.missing for column in self.columns))
 
+    def changed(self, **changes: Any) -> "Spec":
+        """Unchecked, for a part of a study that has been checked as a whole."""
+        part = Spec.model_construct(**{key: getattr(self, key) for key in Spec.model_fields} | changes)
+        # Every part cuts a time on the same grid.
+        vars(part)["time_breaks"] = self.time_breaks
+        return part
+
     def sharing_a_cohort(self) -> "Spec":
         return Spec.model_validate(self.model_dump() | {"shared_cohort": True})
 
@@ -74,7 +81,7 @@ class Spec(Record):
         apart = {name for name in self.describe if name not in modelled and name != self.table_by}
         sources = [*self.sources_of(modelled), *(source for name in apart for source in self.column[name].sources)]
         has_overlap = bool(repeated(sources)) or any(model.subset for model in self.models)
-        is_iterated = any(not model.distribution.is_least_squares for model in self.models)
+        is_iterated = any(model.is_iterated or model.cluster or model.heterogeneity for model in self.models)
         return self.robust or is_iterated or has_overlap
 
     @cached_property
@@ -96,90 +103,42 @@ class Spec(Record):
         has_undeclared = any(not column.levels and column.decimals is None for column in self.columns)
         return not self.exact and (not self.is_plain or has_undeclared)
 
+    @cached_property
+    def time_breaks(self) -> dict[str, tuple[tuple[float, ...], bool]]:
+        """For each time: all the breaks that the study gives, and whether a model needs them chosen."""
+        by_time: dict[str, list[Model]] = {}
+        for model in (model for model in self.models if model.times):
+            by_time.setdefault(model.times[-1].column, []).append(model)
+        return {
+            name: (
+                tuple(sorted({end for model in models for end in model.breaks})),
+                not all(model.breaks for model in models),
+            )
+            for name, models in by_time.items()
+        }
+
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        if twice := repeated(header_key(column.name) for column in self.file_columns):
-            raise ValueError(f"the column {twice!r} is spelled in two ways; use one")
-        if twice := repeated(column.name for column in self.columns):
-            raise ValueError(f"the column {twice!r} is listed twice")
-        if twice := repeated(model.name for model in self.models):
-            raise ValueError(f"two models are named {twice!r}")
-        for model in self.models:
-            self.check_model(model)
-            if model.serves:
-                raise ValueError(f"model {model.name!r} cannot serve another")
-        for name in (*self.describe, *(condition.column for condition in self.conditions)):
-            self._require_column(name, "a condition or `describe`")
-        for column in self.columns:
-            self._check_sources(column)
-        if self.table_by and not (self.table_by in self.column and self.column[self.table_by].levels):
-            raise ValueError(f"table_by: {self.table_by!r} must be a column with declared levels")
-        named = [*self.analysed, *(condition.column for condition in self.conditions)]
-        used = {*named, *self.sources_of(named)}
-        for condition in self.conditions:
-            self._check_condition(condition)
-        if unused := [name for name in self.column if name not in used]:
-            raise ValueError(f"the column {unused[0]!r} is in no model")
+        checks.check_spec(self)
         return self
 
     def check_model(self, model: Model) -> None:
-        """Raises ValueError unless the model makes sense on these columns."""
-        where = f"model {model.name!r}"
-        for factor in model.factors:
-            self._require_column(factor.column, where)
-            if factor.knots and (
-                len(factor.knots) < 3
-                or factor.transform
-                or factor.power > 1
-                or factor in (model.outcome, *model.offsets)
-            ):
-                raise ValueError(f"{where}: a spline is a predictor, of a plain column, with three knots or more")
-            if self.column[factor.column].levels and (not factor.is_plain or factor in model.offsets):
-                raise ValueError(f"{where}: {factor.column!r} is a category, so it cannot be used as a number")
-        levels = self.column[model.outcome.column].levels
-        if levels and (fault := model.distribution.category_fault(len(levels))):
-            raise ValueError(f"{where}: {fault}")
-        if not model.distribution.is_least_squares and not model.outcome.is_plain:
-            raise ValueError(f"{where}: the outcome of a {model.family} model must be a plain column")
-        if model.outcome in model.factors[1:]:
-            raise ValueError(f"{where}: {model.outcome.label} is on both sides of the formula")
-        if not model.terms and (self.site_effects or not model.intercept):
-            raise ValueError(f"{where} has nothing to estimate; add a term")
+        checks.check_model(self, model)
 
-    def _require_column(self, name: str, where: str) -> None:
-        if name not in self.column:
-            raise ValueError(f"{where}: the study has no column {name!r}.{suggestion(name, self.column)}")
-
-    def _check_sources(self, column: Column) -> None:
-        for source in column.sources if column.derive else ():
-            self._require_column(source, f"columns.{column.name}")
-            if self.column[source].derive or self.column[source].levels:
-                raise ValueError(
-                    f"{column.name!r} is derived from {source!r}, which must be a number in the sites' files, and "
-                    "neither a category nor derived itself"
-                )
-
-    def _check_condition(self, condition: Condition) -> None:
-        column, where = self.column[condition.column], f"the condition that {condition.words}"
-        if condition.is_inequality and (column.levels or condition.has_text):
-            raise ValueError(f"{where} needs numbers. For a category, list its levels, as in stage in [2, 3]")
-        if self.is_text(column.name):
-            is_compared = any(other.column == column.name and other.is_inequality for other in self.conditions)
-            others = [other for other in self.columns if other is not column or other.derive]
-            if is_compared or column.name in (
-                *self.analysed,
-                *(name for other in others for name in (other.name, *other.sources)),
-            ):
-                raise ValueError(f"{where} takes {column.name!r} for text, so declare its levels under [columns]")
-        # A value beyond the levels can be named only to exclude it.
-        may_be_other = (
-            condition.operator == "not in" and not column.derive and condition in map(parse_condition, self.eligible)
-        )
-        for label in condition.labels if column.levels and not may_be_other else ():
-            if column.position(label) is None:
-                raise ValueError(
-                    f"{where} names {label!r}, which is not a level.{suggestion(label, column.levels or ())}"
-                )
+    def is_cluster_label(self, name: str) -> bool:
+        """Whether it only tells clusters apart, and so may be any text."""
+        if self.column[name].levels or self.column[name].derive or name in self.describe:
+            return False
+        uses = [
+            name in model.cluster_columns and name not in model.summed_columns
+            for model in self.models
+            if name in model.columns
+        ]
+        others = [
+            *(rule.column for rule in self.conditions),
+            *(s for column in self.columns if column.derive for s in column.sources),
+        ]
+        return bool(uses) and all(uses) and name not in others
 
     def is_text(self, name: str) -> bool:
         """Whether it has no levels, and a condition compares it with text."""

@@ -14,7 +14,12 @@ MAX_POWER = 12
 MAX_ORDER = 4
 MAX_KNOTS = 7
 MAX_CONDITIONS = 20
+MAX_BREAKS = 60
 LARGEST_VALUE = 1e40
+CURVES_PREFIX = "curves."
+"""Starts the name of a model that stands for curves."""
+SITE = "site"
+"""As a cluster, it means the owner."""
 
 
 def _readable(text: str) -> str:
@@ -73,6 +78,15 @@ class Model(Record):
     intercept: StrictBool = True
     offsets: Annotated[tuple[Factor, ...], Field(max_length=4)] = ()
     family: FamilyName = DEFAULT_FAMILY
+    times: Annotated[tuple[Factor, ...], Field(max_length=2)] = ()
+    """Of `Surv(stop, event)` or `Surv(start, stop, event)`. The event is the outcome."""
+    strata: Annotated[tuple[Text, ...], Field(max_length=3)] = ()
+    breaks: Annotated[Rising, Field(max_length=MAX_BREAKS)] = ()
+    random: Text | None = None
+    """What has a random intercept."""
+    cluster: Text | None = None
+    weights: Text | None = None
+    heterogeneity: Annotated[tuple[Text, ...], Field(max_length=20)] = ()
     subset: Conditions = ()
     crude: StrictBool = False
     """Whether each term is also fitted on its own."""
@@ -90,7 +104,41 @@ class Model(Record):
     @property
     def columns(self) -> list[str]:
         """All that a row must have."""
-        return list(dict.fromkeys(factor.column for factor in self.factors))
+        carried = [*(time.column for time in self.times), *self.strata, *self.cluster_columns]
+        return list(dict.fromkeys([*self.summed_columns, *carried]))
+
+    @property
+    def summed_columns(self) -> list[str]:
+        """Those whose products are summed."""
+        return list(dict.fromkeys([*(factor.column for factor in self.factors), *filter(None, [self.weights])]))
+
+    @property
+    def cluster_columns(self) -> list[str]:
+        return [name for name in (self.random, self.cluster) if name and name != SITE]
+
+    @property
+    def groupings(self) -> tuple[str, ...]:
+        """The columns whose crossings each have a baseline hazard, or a curve, of their own."""
+        return self.strata if self.distribution.is_fitted else tuple(term[0].column for term in self.terms)
+
+    @property
+    def is_iterated(self) -> bool:
+        return not self.distribution.is_least_squares or bool(self.weights or self.random)
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.intercept and not self.distribution.absorbs_intercept
+
+    @property
+    def response_label(self) -> str:
+        inside = ", ".join(factor.label for factor in (*self.times, self.outcome))
+        return f"Surv({inside})" if self.times else inside
+
+    @property
+    def baseline(self) -> "Model":
+        """The model with no terms, against which a likelihood ratio is taken."""
+        kept = {key: getattr(self, key) for key in ("outcome", "offsets", "family", "times", "strata", "breaks")}
+        return Model(name=f"{self.outcome.column[:100]} with no terms", terms=(), serves="likelihood ratios", **kept)
 
     @property
     def bare_offsets(self) -> list[Factor]:
@@ -100,7 +148,9 @@ class Model(Record):
     @property
     def formula(self) -> str:
         parts = [*map(term_label, self.terms), *(f"offset({offset.label})" for offset in self.offsets)]
-        return f"{self.outcome.label} ~ {' + '.join(parts) or '1'}{'' if self.intercept else ' - 1'}"
+        parts += [f"strata({quoted_name(name)})" for name in self.strata]
+        parts += [f"(1 | {quoted_name(self.random)})"] if self.random else []
+        return f"{self.response_label} ~ {' + '.join(parts) or '1'}{'' if self.intercept else ' - 1'}"
 
     def crude_models(self) -> list["Model"]:
         """One for each column that has terms of its own, so that `x` and `I(x^2)` stay together."""
@@ -108,7 +158,7 @@ class Model(Record):
         for term in self.terms if self.crude else ():
             if len(term) == 1:
                 by_column.setdefault(term[0].column, []).append(term)
-        shared = {"crude": False, "serves": self.name, "intercept": True}
+        shared = {"crude": False, "serves": self.name, "intercept": True, "heterogeneity": ()}
         return [
             self.model_copy(update=shared | {"name": f"{self.name}, crude for {column}", "terms": tuple(terms)})
             for column, terms in by_column.items()

@@ -40,9 +40,13 @@ class Tokens:
             self.fail(f"{self.peek()!r} is not expected here")
 
     def call(self, function: str) -> bool:
-        if is_call := self._rest[-2:] == ["(", function]:
-            del self._rest[-2:]
-        return is_call
+        return self.follows(function, "(")
+
+    def follows(self, *tokens: str) -> bool:
+        """Reads them if so."""
+        if are_next := self._rest[-len(tokens) :] == list(reversed(tokens)):
+            del self._rest[-len(tokens) :]
+        return are_next
 
     def until_closed(self) -> list[str]:
         """All up to the bracket that closes the last one read, which is dropped."""

@@ -24,6 +24,8 @@ class Statistic(ABC, Generic[State, Request]):
     stage: ClassVar[Stage]
     needs_rows: ClassVar[bool] = True
     """Whether a site must keep its rows in memory for `contribute`."""
+    is_shared: ClassVar[bool] = False
+    """Whether cohorts that have the same rows all take the first one's result of the screen."""
 
     def __init__(self, spec: Spec, owners: int) -> None:
         self.spec, self.owners = spec, owners
@@ -49,7 +51,12 @@ class Statistic(ABC, Generic[State, Request]):
 
     @property
     @abstractmethod
-    def layout(self) -> Layout: ...
+    def layout(self) -> Layout:
+        """Every sum that a round can carry."""
+
+    def layout_for(self, request: Request) -> Layout:
+        """The part of it that this round does."""
+        return self.layout
 
     @property
     @abstractmethod

@@ -1,12 +1,14 @@
 """A site's rows as a statistic sees them: through the safeguards."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from flint import fmpq_mat
 
 from veilfit.stats.arrays import Floats, Mask, Values
+
+Kept = TypeVar("Kept")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,9 @@ class SiteRows(Protocol):
 
     def count_function_offset(self, label: str) -> float:
         """Noise for a sum that is nearly a function of the site's counts. It is the same in every round."""
+
+    def remembered(self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
+        """Work on these rows that later rounds need again."""
 
     def moments(self) -> SiteMoments: ...
 

@@ -1,0 +1,79 @@
+"""A likelihood that is a sum over single rows, as in a generalised linear model."""
+
+from functools import cached_property
+
+import numpy as np
+
+from veilfit.stats.arrays import Floats
+from veilfit.stats.families.base import RowFit
+from veilfit.stats.likelihoods.base import Derivatives, SiteLikelihood
+
+
+class RowLikelihood(SiteLikelihood):
+    @property
+    def adds_nothing(self) -> bool:
+        return self.setting.site_effects and not self.family.has_finite_intercept(self.outcomes, self.extra)
+
+    @cached_property
+    def fitted(self) -> tuple[Floats, RowFit]:
+        return self._fitted(self.step.trial.point, self.setting.site_effects)
+
+    def derivatives(self) -> Derivatives:
+        (eta, fit), axes = self.fitted, self.step.trial.axes
+        columns, weights = self._along(axes), self.weights / self.setting.dispersion
+        information = (columns * (weights * self.site.coarse_information(fit.log_information))) @ columns.T
+        score = columns @ (weights * fit.scores)
+        if fit.extra:
+            extra_axes = axes[self.size :]
+            cross = columns @ (fit.extra.cross_information * weights).T @ extra_axes
+            information += cross + cross.T + extra_axes.T @ fit.extra.information(weights) @ extra_axes
+            score += extra_axes.T @ (fit.extra.scores @ weights)
+            if self.setting.site_effects and self.family.has_thresholds:
+                # The sites' intercepts would follow any shift of all thresholds, so the first is held where it is.
+                information += np.outer(extra_axes[0], extra_axes[0]) * weights.sum() / 16
+
+        extras = {}
+        if self.family.extra_sums and (self.family.has_dispersion or not self.model.serves):
+            extras = self.family.site_extras(self.outcomes, eta, self.weights, self.setting.hides_counts)
+        earlier = self.step.earlier
+        if not isinstance(earlier, float):
+            earlier = np.exp(self._fitted(earlier, self.setting.site_effects)[1].log_information)
+        own = weights * np.exp(fit.log_information)
+        exposure = self.exposure(columns[: self.size], own, weights * earlier, self.family.log_shares(eta))
+        return Derivatives(
+            float(fit.log_likelihoods @ weights), float(fit.deviances @ weights), score, information, exposure, extras
+        )
+
+    def row_scores(self, directions: Floats) -> tuple[Floats, Floats]:
+        fit, columns, rare = self.fitted[1], self._along(directions), self.site.rare_pairs
+        scores = columns * fit.scores
+        if fit.extra:
+            scores += directions[self.size :].T @ fit.extra.scores
+        expected = columns[:, rare] * np.sqrt(self.site.coarse_information(fit.log_information)[rare])
+        return scores / self.setting.dispersion, expected / np.sqrt(self.setting.dispersion)
+
+    def own_slope_scores(self, columns: Floats) -> tuple[Floats, Floats]:
+        if not self.family.has_finite_intercept(self.outcomes, self.extra):
+            return np.zeros(len(columns)), np.zeros(len(columns))
+        fit, weights = self._fitted(self.step.trial.point, True)[1], self.weights / self.setting.dispersion
+        information = weights * np.exp(fit.log_information)
+        centred = columns - (columns @ information / max(information.sum(), 1e-300))[:, None]
+        return centred @ (weights * fit.scores), centred**2 @ information
+
+    def _fitted(self, point: Floats, has_own_intercept: bool) -> tuple[Floats, RowFit]:
+        eta, extra = self.eta if point is self.step.trial.point else self.predictor(point), point[self.size :]
+        if has_own_intercept:
+            eta = eta + self.family.site_intercept(self.outcomes, eta, self.weights, extra)
+        return eta, self.family.fit_rows(self.outcomes, eta, extra)
+
+    def _along(self, axes: Floats) -> Floats:
+        """How each row's linear predictor changes along each axis. A site's own intercept follows."""
+        fit, columns = self.fitted[1], axes[: self.size].T @ self.columns
+        if self.setting.site_effects:
+            # Relative to the largest, so that underflow cannot leave no weight at all.
+            relative = self.weights * np.exp(fit.log_information - fit.log_information.max())
+            columns -= (columns @ relative / relative.sum())[:, None]
+            if fit.extra:
+                pull = axes[self.size :].T @ (fit.extra.cross_information @ self.weights)
+                columns -= (pull / (self.weights @ np.exp(fit.log_information)))[:, None]
+        return np.asarray(columns)

@@ -1,0 +1,78 @@
+"""A pooled AUC and a calibration curve, from blurred counts by predicted risk."""
+
+import dataclasses
+import math
+from statistics import NormalDist
+from typing import Self
+
+import numpy as np
+
+from veilfit.stats.arrays import Floats
+from veilfit.stats.inference.estimate import Estimate, RiskGroup
+from veilfit.stats.likelihoods.base import SiteLikelihood, Step
+from veilfit.stats.model.design import Design
+from veilfit.stats.model.spec import Spec
+from veilfit.stats.riders.base import Finish, Rider, rectangle, rectangle_floats, rectangle_sums
+from veilfit.stats.statistics.histograms import LEAST_ROWS_BESIDE, histogram_slot, in_units, unit_for
+from veilfit.stats.sums.slots import Layout, SumKey
+
+BINS = 16
+_NAME = "risk"
+_MOST_GROUPS = 10
+_ROWS_TO_A_GROUP = 40
+
+
+class Calibration(Rider):
+    """For each bin: the events, the others, and the sum of where in the bin each risk lies, from -½ to ½."""
+
+    @classmethod
+    def needed_by(cls, spec: Spec, owners: int, design: Design) -> Self | None:
+        model = design.model
+        # With an intercept for each site, risks would gather by site and show the sites' own counts.
+        is_excluded = model.serves or model.times or model.random or model.weights or spec.site_effects
+        return cls(spec, owners, design) if model.distribution.is_binary and model.terms and not is_excluded else None
+
+    @property
+    def sentence(self) -> str:
+        return f"{'exact' if self.spec.exact else 'blurred'} counts of events by predicted risk"
+
+    def layout(self, coefficients: int, parameters: int) -> Layout:
+        return dict.fromkeys(rectangle(_NAME, 3, BINS), histogram_slot(self.owners))
+
+    def contribute(self, likelihood: SiteLikelihood) -> dict[SumKey, float]:
+        step, outcomes = likelihood.step, likelihood.outcomes
+        edges, risks = self._edges(step), likelihood.family.mean(likelihood.eta)
+        bins = np.searchsorted(edges[1:-1], risks, "right")
+        places = (risks - edges[bins]) / np.maximum(np.diff(edges), 1e-300)[bins] - 0.5
+        noise = np.reshape(
+            likelihood.site.blur(f"risks of {self.design.model.name}, {step.riders_use}", 3 * BINS), (3, -1)
+        )
+        counts = np.array([np.bincount(bins, amounts, BINS) for amounts in (outcomes, 1 - outcomes, places)]) + noise
+        return rectangle_sums(_NAME, np.array([in_units(row, unit_for(step.setting.pooled_rows)) for row in counts]))
+
+    def apply(self, estimate: Estimate, finish: Finish) -> Estimate:
+        events, others, places = rectangle_floats(finish.totals, _NAME, 3, BINS) * unit_for(estimate.rows)
+        if min(events.sum(), others.sum()) < LEAST_ROWS_BESIDE:
+            return dataclasses.replace(estimate, statistics=estimate.statistics | {"pooled_auc": math.nan})
+        auc = float(events @ (np.cumsum(others) - others / 2) / events.sum() / others.sum())
+        rows, edges = events + others, self._edges(finish.step)
+        expected = rows * (edges[:-1] + edges[1:]) / 2 + np.clip(places, -abs(rows) / 2, abs(rows) / 2) * np.diff(edges)
+
+        least, starts = max(_ROWS_TO_A_GROUP, rows.sum() / _MOST_GROUPS * 0.9), [0]
+        for position in range(1, BINS):
+            if min(rows[starts[-1] : position].sum(), rows[position:].sum()) >= least:
+                starts.append(position)
+        merged = zip(*(np.add.reduceat(counts, starts).tolist() for counts in (rows, expected, events)), strict=True)
+        groups = tuple(RiskGroup(round(n), _share(predicted / n), _share(seen / n)) for n, predicted, seen in merged)
+        statistics = estimate.statistics | {"pooled_auc": _share(auc)}
+        return dataclasses.replace(estimate, statistics=statistics, calibration=groups if groups[1:] else ())
+
+    def _edges(self, step: Step) -> Floats:
+        """The bins would be equally full if the linear predictor were normal."""
+        mean, spread = step.predictor_spread
+        deviates = np.array([NormalDist().inv_cdf(position / BINS) for position in range(1, BINS)])
+        return np.concatenate([[0], self.design.model.distribution.mean(mean + spread * deviates), [1]])
+
+
+def _share(value: float) -> float:
+    return min(max(value, 0.0), 1.0)

@@ -1,0 +1,1 @@
+"""Time to event: the intervals of follow-up, the start of a Cox model, and curves."""

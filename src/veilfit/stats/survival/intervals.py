@@ -1,0 +1,191 @@
+"""Where follow-up may be cut: blurred counts on a fine grid, merged until each interval has a crowd."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from veilfit.stats.arrays import Floats
+from veilfit.stats.model.design import Monomial, design_of, evaluate
+from veilfit.stats.model.spec import Spec
+from veilfit.stats.model.terms import Model
+from veilfit.stats.statistics.base import Results, Statistic
+from veilfit.stats.statistics.site import SiteRows
+from veilfit.stats.sums.slots import Layout, SumKey, Sums, Totals, count_slot
+from veilfit.stats.survival.risk_sets import FollowUp, grouping_sizes
+
+AUTOMATIC_PIECES = 15
+_FINE_BREAKS = 48
+# A larger site scales its counts down to this, which keeps slots narrow.
+_MOST_COUNTED, _ROOM_FOR_NOISE = 4000, 20
+_CROWD, _NOISE_MARGIN = 6, 4
+
+
+@dataclass(frozen=True)
+class IntervalCount(SumKey):
+    tag = "interval"
+    group: int
+    position: int
+
+
+def fine_breaks(spec: Spec, time: str) -> tuple[float, ...]:
+    """The study's own, and if any model has none, a grid that is closer at early times."""
+    own, is_automatic = spec.time_breaks[time]
+    if not is_automatic:
+        return own
+    if ends := spec.column[time].range:
+        grid = ends[1] * (np.arange(1, _FINE_BREAKS) / _FINE_BREAKS) ** 2
+    else:
+        grid = 2 ** np.arange(-4, 15, 0.25)
+    return tuple(sorted({*own, *(float(f"{end:.2g}") for end in grid.tolist())}))
+
+
+def crowded_cuts(counts: Floats, allowed: Sequence[int], least: float = 0, is_blurred: bool = True) -> list[int] | None:
+    """Of the allowed cuts, each before that position, those that leave a crowd in every interval.
+
+    None if all the counts together are no crowd.
+    """
+
+    def is_crowd(first: int, last: int, least: float) -> bool:
+        # The noise of many intervals could pass for a crowd.
+        needed = _CROWD + _NOISE_MARGIN * math.sqrt(last - first) if is_blurred else 1
+        return float(counts[first:last].sum()) >= max(needed, least)
+
+    def has_crowd(first: int) -> bool:
+        """A long empty tail adds only noise, so any first part of it may show the crowd."""
+        return any(is_crowd(first, last, 0) for last in range(first + 1, len(counts) + 1))
+
+    def first_used(first: int, cut: int) -> bool:
+        return any(is_crowd(start, cut, least) for start in range(first, cut)) and counts[first:cut].sum() >= least
+
+    cuts = [0]
+    for cut in allowed:
+        if first_used(cuts[-1], cut) and has_crowd(cut):
+            cuts.append(cut)
+    is_whole_crowd = cuts[1:] or any(map(has_crowd, range(len(counts))))
+    return cuts[1:] if is_whole_crowd else None
+
+
+class _Counted(Statistic[Floats | None, bool]):
+    stage = "screen"
+
+    def __init__(self, spec: Spec, owners: int, model: Model, groups: int) -> None:
+        super().__init__(spec, owners)
+        self.model, self.groups, self.breaks = model, groups, fine_breaks(spec, model.times[-1].column)
+
+    @cached_property
+    def layout(self) -> Layout:
+        keys = itertools.product(range(self.groups), range(len(self.breaks) + 1))
+        return dict.fromkeys(
+            itertools.starmap(IntervalCount, keys), count_slot(self.owners * (_MOST_COUNTED + _ROOM_FOR_NOISE))
+        )
+
+    @property
+    def singles_out(self) -> Sequence[Monomial]:
+        return ()
+
+    def start(self, earlier: Results) -> None:
+        return None
+
+    def request(self, state: Floats | None) -> bool | None:
+        return True if state is None else None
+
+    def counts(self, site: SiteRows, groups: Floats | int, amounts: Floats) -> Sums:
+        cells = groups * (len(self.breaks) + 1) + np.searchsorted(self.breaks, site.values[self.model.times[-1].column])
+        counts = np.bincount(np.asarray(cells, np.intp), amounts, len(self.layout))
+        scaled = np.floor(counts * min(_MOST_COUNTED / max(counts.sum(), 1), 1))
+        blurred = scaled + site.blur(self.name, len(counts))
+        return {key: Fraction(count) for key, count in zip(self.layout, blurred.tolist(), strict=True)}
+
+    def update(self, state: Floats | None, totals: Totals) -> Floats:
+        return np.array([float(totals[key]) for key in self.layout]).reshape(self.groups, -1)
+
+
+@dataclass(frozen=True)
+class Leaving:
+    breaks: tuple[float, ...]
+    counts: Floats
+    cuts: list[int]
+    """No model may cut elsewhere, or two of them could differ by the rows that leave on one day."""
+
+    def allowed(self, model: Model) -> list[int]:
+        return [cut for cut in self.cuts if not model.breaks or self.breaks[cut - 1] in model.breaks]
+
+    @property
+    def typical_time(self) -> float:
+        """A break near the median."""
+        running = np.cumsum(np.where(self.counts > _CROWD, self.counts, 0))
+        return self.breaks[min(int(np.searchsorted(running, running[-1] / 2)), len(self.breaks) - 1)]
+
+
+class Leavers(_Counted):
+    id = "leavers/1"
+    is_shared = True
+
+    @classmethod
+    def needed_by(cls, spec: Spec, owners: int) -> list[Self]:
+        by_time = {model.times[-1].column: model for model in spec.models if model.times}
+        return [cls(spec, owners, model, 1) for model in by_time.values()]
+
+    @property
+    def name(self) -> str:
+        return leavers_name(self.model)
+
+    @property
+    def sentence(self) -> str:
+        kind = "exact" if self.spec.exact else "blurred"
+        return f"In the screen, {kind} counts by interval of {self.model.times[-1].column}. No row's own time leaves."
+
+    def contribute(self, request: bool, site: SiteRows) -> Sums:
+        return self.counts(site, 0, np.ones(len(site.weights)))
+
+    def result(self, state: Floats | None, others: Results) -> Leaving:
+        assert state is not None
+        counts, own, is_blurred = state[0], self.spec.time_breaks[self.model.times[-1].column][0], not self.spec.exact
+        # The study's own breaks come first, and the grid fills in between them.
+        chosen = crowded_cuts(counts, [self.breaks.index(end) + 1 for end in own], 0, is_blurred) or []
+        cuts = list(chosen)
+        for first, last in itertools.pairwise([0, *chosen, len(counts)]):
+            cuts += [
+                first + cut for cut in crowded_cuts(counts[first:last], range(1, last - first), 0, is_blurred) or []
+            ]
+        return Leaving(self.breaks, counts, sorted(cuts))
+
+
+class EventCounts(_Counted):
+    id = "events-by-interval/1"
+
+    @classmethod
+    def needed_by(cls, spec: Spec, owners: int) -> list[Self]:
+        pooled = [
+            model for model in spec.models if model.times and not (spec.site_effects and model.distribution.is_fitted)
+        ]
+        by_name = {event_counts_name(model): model for model in pooled}
+        return [cls(spec, owners, model, math.prod(grouping_sizes(spec, model))) for model in by_name.values()]
+
+    @property
+    def name(self) -> str:
+        return event_counts_name(self.model)
+
+    @property
+    def sentence(self) -> str:
+        by = f", by {' and '.join(self.model.groupings)}" if self.model.groupings else ""
+        return f"Intervals of {self.model.times[-1].column} are merged until each has a crowd of events{by}."
+
+    def contribute(self, request: bool, site: SiteRows) -> Sums:
+        design = design_of(self.spec, self.model)
+        strata = FollowUp.of(self.model, design.grouping_sizes, site.values).strata
+        return self.counts(site, strata.astype(np.float64), evaluate([design.outcome], site.values)[0])
+
+
+def leavers_name(model: Model) -> str:
+    return f"leavers by {model.times[-1].column}"
+
+
+def event_counts_name(model: Model) -> str:
+    return f"events of {model.response_label} by {model.groupings}"
