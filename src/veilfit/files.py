@@ -3,10 +3,11 @@
 import itertools
 import os
 import re
+import sys
 import tempfile
 import tomllib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -130,14 +131,59 @@ def require_free(path: PathLike) -> None:
 
 def write_secret(path: PathLike, text: str) -> None:
     """Creates the file exclusively, with mode 0600, so that a kill leaves all of it or none."""
-    with (
-        writing(path),
-        tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=Path(path).parent, prefix=".") as draft,
-    ):
-        draft.write(text)
-        draft.flush()
-        os.fsync(draft.fileno())
-        os.link(draft.name, path)
+    target = Path(path)
+    with writing(path):
+        descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(text.encode())
+                file.flush()
+                _sync(descriptor)
+            _name_exclusively(Path(draft), target)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+    # Windows and some shares cannot sync a folder.
+    with suppress(OSError), _opened_folder(target.parent) as folder:
+        _sync(folder)
+
+
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":
+        import fcntl
+
+        # There fsync stops at the drive's cache. Shares do not support going further.
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
+def _name_exclusively(draft: Path, target: Path) -> None:
+    if sys.platform == "win32":
+        # There a rename never replaces a file.
+        draft.rename(target)
+    else:
+        import fcntl
+
+        try:
+            os.link(draft, target)
+        except FileExistsError:
+            raise
+        except OSError:
+            # FAT and many shares have no hard links. A lock, unlike a placeholder, leaves nothing behind a kill.
+            with _opened_folder(target.parent) as folder:
+                fcntl.flock(folder, fcntl.LOCK_EX)
+                if os.path.lexists(target):
+                    raise FileExistsError from None
+                draft.rename(target)
+
+
+@contextmanager
+def _opened_folder(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def write_new(path: PathLike, text: str) -> None:

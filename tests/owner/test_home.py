@@ -1,17 +1,24 @@
 import base64
+import errno
 import hashlib
 import json
+import os
 import shutil
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path, PureWindowsPath
 
 import pytest
 from eth_account import Account
 from support.world import described, line
 
 import veilfit
-from veilfit import Home, HomeError, PrivacyError
+from veilfit import Home, HomeError, PrivacyError, files
+from veilfit.chain.wallet import Wallet
 from veilfit.owner.session import Session
+from veilfit.party.home import ledger_uri
 
 
 def test_keys_are_private_and_never_replaced(tmp_path):
@@ -67,6 +74,75 @@ def test_a_lost_ledger_stops_the_party(world, content):
         world.reply(study, 0, line())
 
 
+def test_a_failed_write_to_a_sound_ledger_does_not_advise_a_backup(world):
+    home = world.owners[0]
+    # SQLite cannot make its journal, as in a folder that is read-only.
+    (home.path / "ledger.db-journal").symlink_to(home.path / "absent" / "journal")
+    with pytest.raises(HomeError, match="Keep this ledger") as caught:
+        home.note("topic", "key", 1)
+    assert "backup" not in str(caught.value).replace(str(home.path), "")
+    (home.path / "ledger.db-journal").unlink()
+    home.note("topic", "key", 1)
+
+
+def test_a_share_that_has_gone_is_not_a_lost_ledger(world):
+    home = world.owners[0]
+    home.path.rename(home.path.with_name("unmounted"))
+    with pytest.raises(HomeError, match="Keep this ledger"):
+        home.note("topic", "key", 1)
+
+
+@pytest.mark.parametrize("path", [r"\\server\share\St Mary #1?\ledger.db", r"C:\Users\José 100%\ledger.db"])
+def test_sqlite_is_given_a_windows_path_unchanged(tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    # Here the whole path is one file's name.
+    Path(path).touch()
+    with closing(sqlite3.connect(ledger_uri(PureWindowsPath(path)), uri=True)) as database:
+        assert Path(database.execute("PRAGMA database_list").fetchone()[2]).name == path
+
+
+def test_the_ledger_syncs_past_a_macs_drive_cache(world):
+    with world.owners[0]._connection() as database:
+        assert database.execute("PRAGMA fullfsync").fetchone() == (1,)
+
+
+@pytest.mark.parametrize("refusal", [errno.EPERM, errno.EOPNOTSUPP], ids=["FAT", "SMB"])
+def test_secrets_need_no_hard_links(tmp_path, monkeypatch, refusal):
+    writers = threading.Barrier(4, timeout=60)
+
+    def link(*paths):
+        if threading.current_thread() is not threading.main_thread():
+            writers.wait()
+        raise OSError(refusal, os.strerror(refusal))
+
+    monkeypatch.setattr(os, "link", link)
+    assert veilfit.init("A", home=tmp_path / "home") == Home(tmp_path / "home").card
+    with ThreadPoolExecutor(4) as pool:
+        writes = {text: pool.submit(files.write_secret, tmp_path / "secret", text) for text in "abcd"}
+    assert [text for text, write in writes.items() if not write.exception()] == [(tmp_path / "secret").read_text()]
+    assert (tmp_path / "secret").stat().st_mode & 0o777 == 0o600
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["home", "secret"]
+
+
+def test_submit_with_a_record_can_be_run_again(online, tmp_path, monkeypatch):
+    study, record = online.open(), tmp_path / "consent.txt"
+
+    def lack_ether(*arguments):
+        raise veilfit.ChainError("no ether")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Wallet, "require_funds", lack_ether)
+        with pytest.raises(veilfit.ChainError, match="no ether"):
+            online.submit(study, 0, line(), record=record)
+    # By the second run the time and the fee have moved.
+    record.write_text(first := record.read_text().replace(" at 20", " at 19", 1).replace("ETH", "ether"))
+    for owner, rows in ((0, line(rows=31)), (1, line())):
+        with pytest.raises(HomeError, match="not the record of this consent"):
+            online.submit(study, owner, rows, record=record)
+    assert [len(online.submit(study, 0, line(), record=record).transactions) for _ in range(2)] == [1, 0]
+    assert record.read_text() == first
+
+
 def test_a_home_from_an_old_backup_does_not_sign_again(online, tmp_path):
     study = online.open()
     backup = shutil.copytree(online.owners[0].path, tmp_path / "backup")
@@ -88,7 +164,7 @@ def test_of_two_commands_at_once_only_one_signs(world, same_study):
 
     with ThreadPoolExecutor() as pool:
         runs = [pool.submit(run, first, line()), pool.submit(run, first if same_study else world.draw_up(), line()[1:])]
-    assert sorted(type(each.exception()).__name__ for each in runs) == ["NoneType", "PrivacyError"]
+    assert sorted(type(ended.exception()).__name__ for ended in runs) == ["NoneType", "PrivacyError"]
     assert len(veilfit.history(home=world.owners[0])) == 1
 
 

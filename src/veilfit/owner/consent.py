@@ -1,12 +1,14 @@
 """What an owner is shown before anything leaves, which is also the record that it can keep."""
 
+import os
+import re
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from veilfit import files
-from veilfit.errors import PrivacyError, listing
+from veilfit.errors import HomeError, PrivacyError, listing
 from veilfit.owner.review import Review
 from veilfit.protocol.identity import Card
 from veilfit.safeguards import pins
@@ -117,15 +119,32 @@ Approval = bool | Callable[[Consent], bool]
 
 def obtain_consent(review: Review, approval: Approval, cost: str, record: files.PathLike | None) -> None:
     """Raises unless the owner agrees."""
-    if record:
-        files.require_free(record)
     consent = Consent(review, cost)
+    is_recorded = _is_recorded(consent, record) if record else False
     if not (approval(consent) if callable(approval) else approval is True):
         raise PrivacyError("Consent was not given, so nothing was sent. In a program, pass consent=True.")
     # A wrong passphrase must stop here, before a record says that the owner took part.
     _ = review.home.identity
-    if record:
+    if record and not is_recorded:
         files.write_secret(record, consent.record())
+
+
+def _is_recorded(consent: Consent, record: files.PathLike) -> bool:
+    """Whether a run that stopped before it signed has left this same record. Any other file there is refused."""
+    if not os.path.isfile(record):  # noqa: PTH113 (Path.is_file raises in a folder that cannot be read)
+        files.require_free(record)
+        return False
+
+    def without_time_and_cost(text: str) -> str:
+        return re.sub(r" at [\d :-]{16} UTC\n", "\n", text, count=1).rpartition("\nCost\n")[0]
+
+    wanted = consent.record()
+    kept = files.read_bytes(record, 2 * len(wanted.encode())).decode(errors="replace")
+    if without_time_and_cost(kept) != without_time_and_cost(wanted):
+        raise HomeError(
+            f"{record} exists already, and is not the record of this consent. Move it away, or choose another name."
+        )
+    return True
 
 
 def _variable_lines(spec: Spec) -> list[str]:

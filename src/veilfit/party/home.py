@@ -7,13 +7,14 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import quote
 
 from veilfit import files
 from veilfit.errors import HomeError
 from veilfit.party.keyfile import KeyFile
-from veilfit.protocol.formats import plain
+from veilfit.protocol.formats import parse_json, plain
 from veilfit.protocol.identity import Card, Identity
 from veilfit.protocol.provenance import Posted
 from veilfit.protocol.study import Study
@@ -23,12 +24,27 @@ Passphrase = str | Callable[[], str] | None
 _SCHEMA = "CREATE TABLE IF NOT EXISTS notes (topic TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (topic, key))"
 _BUSY_SECONDS = 120
 LEDGER_VERSION = 1
+_RESTORE = "Without it veilfit cannot tell what has left this site. Restore the home from its backup."
+_KEEP = (
+    "Check the disk's space, the folder's permissions and any other running veilfit, then run the command again. "
+    "Keep this ledger: an older copy would not know what has left this site."
+)
+
+
+def ledger_uri(path: PurePath) -> str:
+    """Separators are escaped too, since SQLite refuses the host in a share's file://server/… form."""
+    # mode=rw: a lost ledger must stop the party, not come back empty.
+    return f"file:{quote(os.fsencode(path), safe='')}?mode=rw"
 
 
 class Home:
     def __init__(self, path: files.PathLike | None = None, passphrase: Passphrase = None) -> None:
         """The path defaults to VEILFIT_HOME, then ~/.veilfit; the passphrase to VEILFIT_PASSPHRASE."""
-        self.path = Path(path or os.environ.get("VEILFIT_HOME") or "~/.veilfit").expanduser()
+        given = Path(path or os.environ.get("VEILFIT_HOME") or "~/.veilfit")
+        try:
+            self.path = given.expanduser()
+        except RuntimeError:
+            raise HomeError(f"Cannot tell which folder {given} is. Give its full path with --home.") from None
         self._passphrase = passphrase
         self._keys, self._ledger = self.path / "keys.json", self.path / "ledger.db"
         self._held: sqlite3.Connection | None = None
@@ -39,7 +55,10 @@ class Home:
 
     @property
     def exists(self) -> bool:
-        return self._keys.exists()
+        try:
+            return self._keys.exists()
+        except OSError as error:
+            raise HomeError(f"Cannot read {self.path}: {error.strerror}. Check its permissions, or --home.") from None
 
     def create(self, key_file: KeyFile) -> None:
         if self.path.is_file():
@@ -92,13 +111,13 @@ class Home:
     def recall(self, topic: str, key: str) -> Any:
         with self._connection() as database:
             row = database.execute("SELECT value FROM notes WHERE topic = ? AND key = ?", (topic, key)).fetchone()
-        return json.loads(row[0]) if row else None
+        return self._parsed(row[0]) if row else None
 
     def recall_all(self, topic: str) -> dict[str, Any]:
         """Oldest first."""
         with self._connection() as database:
             rows = database.execute("SELECT key, value FROM notes WHERE topic = ? ORDER BY rowid", (topic,))
-            return {key: json.loads(value) for key, value in rows}
+            return {key: self._parsed(value) for key, value in rows}
 
     def note(self, topic: str, key: str, value: Any) -> None:
         """None forgets the key."""
@@ -121,11 +140,17 @@ class Home:
 
     def archive(self, study: Study, round_number: int, posted: Sequence[Posted]) -> None:
         """Keeps a whole round, since nodes may prune their logs."""
-        self.note(f"archive/{study.id}", str(round_number), [plain(each) for each in posted])
+        self.note(f"archive/{study.id}", str(round_number), [plain(post) for post in posted])
 
     def archived(self, study: Study) -> dict[int, list[Posted]]:
         rounds = self.recall_all(f"archive/{study.id}")
-        return {int(number): [Posted.model_validate(each) for each in posted] for number, posted in rounds.items()}
+        return {int(number): [Posted.model_validate(post) for post in posted] for number, posted in rounds.items()}
+
+    def _parsed(self, note: str) -> Any:
+        try:
+            return parse_json(note)
+        except ValueError:
+            raise HomeError(f"{self._ledger} is damaged. {_RESTORE}") from None
 
     @contextmanager
     def _connection(self, is_new: bool = False) -> Iterator[sqlite3.Connection]:
@@ -134,22 +159,29 @@ class Home:
             return
         if not is_new:
             _ = self._key_file
-        # mode=rw: a lost ledger must stop the party, not come back empty.
-        uri = self._ledger.resolve().as_uri() + "?mode=rw"
-        restore = "Without it veilfit cannot tell what has left this site. Restore the home from its backup."
+        uri = ledger_uri(self._ledger.absolute())
         try:
             with closing(sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)) as database:
                 database.execute("PRAGMA synchronous = EXTRA")
+                # On macOS a plain fsync stops at the drive's cache.
+                database.execute("PRAGMA fullfsync = ON")
                 version = database.execute("PRAGMA user_version").fetchone()[0]
                 if version > LEDGER_VERSION:
                     raise HomeError(f"{self._ledger} was written by a later veilfit. Upgrade veilfit.")
                 if version == 0 and not is_new:
-                    raise HomeError(f"{self._ledger} is empty. {restore}")
+                    raise HomeError(f"{self._ledger} is empty. {_RESTORE}")
                 yield database
         except sqlite3.Error as error:
-            is_passing = error.sqlite_errorname.startswith(("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_READONLY"))
-            advice = "Put that right, then run the command again." if is_passing else restore
+            advice = _RESTORE if self._is_lost(error) else _KEEP
             raise HomeError(f"Cannot use {self._ledger}: {error}. {advice}") from None
+
+    def _is_lost(self, error: sqlite3.Error) -> bool:
+        """Restoring over a sound ledger forgets what has left, so only proof of damage counts."""
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith("SQLITE_CANTOPEN"):
+            # If the keys are out of reach too, the share or the drive has gone, not the file.
+            return os.path.lexists(self._keys) and not os.path.lexists(self._ledger)
+        return name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or "no such table" in str(error)
 
 
 HomeLike = Home | files.PathLike | None

@@ -1,6 +1,5 @@
 """A party's secret keys at rest, under a passphrase or not, and standard keystores to import from."""
 
-import json
 import secrets
 import unicodedata
 from typing import Annotated
@@ -12,7 +11,7 @@ from pydantic import Field
 
 from veilfit import files
 from veilfit.errors import HomeError
-from veilfit.protocol.formats import Blob, Document
+from veilfit.protocol.formats import Blob, Document, parse_json
 from veilfit.protocol.identity import Card, Identity
 
 # Each key comes from a fresh salt and encrypts once, so the nonce can be fixed.
@@ -56,6 +55,6 @@ def imported_account_key(keystore: files.PathLike, password: str) -> bytes:
     from eth_account import Account
 
     try:
-        return bytes(Account.decrypt(json.loads(files.read_bytes(keystore, KeyFile.max_bytes)), password))
+        return bytes(Account.decrypt(parse_json(files.read_bytes(keystore, KeyFile.max_bytes)), password))
     except (ValueError, LookupError, TypeError, AttributeError, NotImplementedError):
         raise HomeError(f"Cannot open {keystore}: the password is wrong, or it is not a JSON keystore.") from None

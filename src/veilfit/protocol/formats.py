@@ -1,7 +1,9 @@
 """What all of veilfit's JSON documents share: a name, a version, a size limit and one canonical form."""
 
 import base64
+import itertools
 import json
+import re
 from typing import Annotated, Any, ClassVar, Self
 
 from eth_utils.address import to_checksum_address
@@ -10,6 +12,24 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, St
 from veilfit.errors import StudyError
 from veilfit.protocol.faults import faults
 from veilfit.records import Record
+
+MAX_JSON_DEPTH = 64
+# The closing quote is optional, so that an unclosed string cannot make the search quadratic.
+_ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^][{}"]++)++', re.DOTALL)
+_DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
+
+
+def parse_json(source: str | bytes) -> Any:
+    """json.loads, with a ValueError for deep nesting.
+
+    py_ecc, which eth-account imports, raises the recursion limit to 100,000. Python 3.11's parser then overflows the
+    C stack, which kills the process, before it would raise RecursionError.
+    """
+    text = source if isinstance(source, str) else source.decode(json.detect_encoding(source), "surrogatepass")
+    depths = itertools.accumulate(map(_DEPTH_STEP.__getitem__, _ALL_BUT_BRACKETS.sub("", text)))
+    if any(depth > MAX_JSON_DEPTH for depth in depths):
+        raise ValueError(f"brackets nest more than {MAX_JSON_DEPTH} deep")
+    return json.loads(text)
 
 
 def _from_base64(value: object) -> object:
@@ -67,8 +87,8 @@ class Document(Record):
         if len(text) > cls.max_bytes:
             raise StudyError(f"{source} is larger than the {cls.max_bytes:,} bytes that a {cls.kind} may be. {again}")
         try:
-            fields = json.loads(text)
-        except (ValueError, RecursionError):
+            fields = parse_json(text)
+        except ValueError:
             raise StudyError(f"{source} is not a veilfit {cls.kind}: it is not JSON. Check the path.") from None
         if not isinstance(fields, dict) or fields.pop("format", None) != f"veilfit-{cls.kind}":
             raise StudyError(f"{source} is not a veilfit {cls.kind}. Check the path.")
