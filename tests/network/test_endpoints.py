@@ -32,7 +32,7 @@ def finish(world, study):
 def test_one_transaction_of_at_most_65000_gas(make_world, either_node):
     world = make_world(*either_node)
     sent, analysis = finish(world, world.open(described(key_bits=3072)))
-    assert [[each.gas for each in owner.transactions] for owner in sent] == [[gas] for gas in analysis.gas["submit"]]
+    assert [[mined.gas for mined in owner.transactions] for owner in sent] == [[gas] for gas in analysis.gas["submit"]]
     assert max(analysis.gas["submit"]) <= 65_000
 
 
@@ -107,6 +107,16 @@ def test_a_study_that_spans_50000_blocks_at_10000_a_query(proxied, proxy):
     assert 6 < sum(method == "eth_getLogs" for method, _ in proxy.seen) < 20
 
 
+def test_a_rate_limit_is_not_taken_for_pruned_logs(proxied, proxy):
+    world = proxied()
+    study = world.open()
+    for i, site in enumerate(SITES):
+        world.submit(study, i, site)
+    proxy.faults = [answering("eth_getLogs", error("project ID request rate exceeded", -32005))]
+    with pytest.raises(ChainError, match="limiting requests: project ID request rate exceeded"):
+        world.analyze(study)
+
+
 def test_a_fee_spike_replaces_the_pending_submission_and_it_counts_once(proxied, proxy):
     world = proxied()
     study = world.open()
@@ -124,7 +134,7 @@ def test_a_fee_spike_replaces_the_pending_submission_and_it_counts_once(proxied,
 
     proxy.faults = [spike]
     assert len(world.submit(study, 0, SITES[0]).transactions) == 1
-    assert [each["nonce"] for each in offers] == [0, 0]
+    assert [offer["nonce"] for offer in offers] == [0, 0]
     assert offers[0]["maxFeePerGas"] < 50 * 10**9 < offers[1]["maxFeePerGas"]
     proxy.ask("evm_setAutomine", True)
     proxy.faults = []
@@ -225,7 +235,7 @@ def test_an_api_key_reaches_no_log_error_or_file(proxied, proxy, caplog):
             veilfit.status(study, rpc=world.rpc)
         texts += traceback.format_exception(caught.value)
     texts += [path.read_text("latin-1") for path in world.folder.rglob("*") if path.is_file()]
-    assert "Making request" in caplog.text
+    assert "POST /v3/" in caplog.text
     assert key not in caplog.text + "".join(texts)
 
 

@@ -13,7 +13,11 @@ class Hangup(Exception):
 
 
 class Status(Exception):
-    """Answers with an HTTP status."""
+    """Answers with an HTTP status, and a page or a JSON-RPC error."""
+
+    def __init__(self, status, body=b"<html>Try later</html>", headers=None):
+        self.status, self.headers = status, headers or {}
+        self.body = body if isinstance(body, bytes) else json.dumps({"jsonrpc": "2.0", "id": 1, **body}).encode()
 
 
 def error(message, code=-32000):
@@ -26,6 +30,7 @@ class Proxy:
     def __init__(self, upstream):
         self.upstream, self.faults, self.seen = upstream, [], []
         self._session = requests.Session()
+        self._session.trust_env = False
 
     def ask(self, method, *params):
         """The true node's result, for a fault's or a test's own use."""
@@ -41,23 +46,26 @@ class Proxy:
         return faults[0](method, params, lambda changed=params: self._through(faults[1:], method, changed))
 
     @contextlib.contextmanager
-    def serving(self):
+    def serving(self, tls=None):
+        """`tls` is a server's SSLContext."""
         proxy = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 proxy.seen.append((request["method"], request["params"]))
+                headers = {}
                 try:
                     reply = proxy._through(list(proxy.faults), request["method"], request["params"])
                     status, body = 200, json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}).encode()
                 except Hangup:
                     return
                 except Status as answer:
-                    status, body = answer.args[0], b"<html>Try later</html>"
+                    status, body, headers = answer.status, answer.body, answer.headers
                 with contextlib.suppress(ConnectionError):
                     self.send_response(status)
-                    self.send_header("Content-Length", str(len(body)))
+                    for name, value in (headers | {"Content-Length": str(len(body))}).items():
+                        self.send_header(name, value)
                     self.end_headers()
                     self.wfile.write(body)
 
@@ -65,8 +73,10 @@ class Proxy:
                 pass
 
         with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+            if tls:
+                server.socket = tls.wrap_socket(server.socket, server_side=True)
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-            self.url = f"http://127.0.0.1:{server.server_port}"
+            self.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
             try:
                 yield self
             finally:
