@@ -1,21 +1,24 @@
-"""A throwaway Ganache on loopback."""
+"""A Ganache on loopback, which lives no longer than the process that started it."""
 
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from pathlib import Path
 
+from veilfit import files
+from veilfit.chain import keeper
 from veilfit.errors import ChainError
 
 GANACHE = "ganache@7.9.2"
 # The first run may have to download Ganache.
 _START_SECONDS = 300
+_CLOSE_DATABASE_SECONDS = 10
 
 
 def ganache_command() -> list[str]:
@@ -27,20 +30,35 @@ def ganache_command() -> list[str]:
     raise ChainError("A local chain needs Node.js 20 or later, for Ganache. Install it, or pass --rpc.")
 
 
+def _keeping_options(data: files.PathLike) -> list[str]:
+    database = Path(data).absolute() / "ganache"
+    with files.writing(data):
+        database.mkdir(parents=True, exist_ok=True)
+    # Only the first start funds the node's accounts, so every start must have the same ones.
+    return ["--database.dbPath", str(database), "--wallet.deterministic"]
+
+
 @contextmanager
-def local_node(port: int = 0, command: Sequence[str] | None = None) -> Iterator[str]:
-    """Runs a node for the length of the block, and gives its URL. Port 0 picks a free one."""
+def local_node(
+    port: int = 0, command: Sequence[str] | None = None, *, data: files.PathLike | None = None
+) -> Iterator[str]:
+    """Runs a node for the length of the block, and gives its URL.
+
+    Port 0 picks a free one. Ganache keeps its chain in the folder `data`, and otherwise forgets it.
+    """
     try:
         with socket.create_server(("127.0.0.1", port)) as probe:
             port = probe.getsockname()[1]
     except (OSError, OverflowError):
         raise ChainError(f"Port {port} is not free. Stop what uses it, or choose another with --port.") from None
-    with tempfile.TemporaryDirectory(prefix="veilfit-node-") as folder, tempfile.TemporaryFile() as output:
+    node = [*(command or ganache_command()), *(_keeping_options(data) if data else ()), "--port", str(port)]
+    with tempfile.TemporaryFile() as output:
+        # Ganache keeps its chain in the temporary folder, and does not always remove it. The keeper does.
+        scratch = tempfile.mkdtemp(prefix="veilfit-node-")
         process = subprocess.Popen(
-            [*(command or ganache_command()), "--port", str(port)],
-            # Ganache keeps its chain in the temporary folder, and does not always remove it.
-            env=os.environ | {"TMPDIR": folder},
-            stdin=subprocess.DEVNULL,
+            [sys.executable, "-I", "-S", keeper.__file__, scratch, str(_CLOSE_DATABASE_SECONDS if data else 0), *node],
+            env=os.environ | {"TMPDIR": scratch},
+            stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
             start_new_session=True,
@@ -50,24 +68,20 @@ def local_node(port: int = 0, command: Sequence[str] | None = None) -> Iterator[
             while not _is_listening(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     output.seek(0)
-                    said = output.read().decode(errors="replace").strip()[-400:]
-                    raise ChainError(f"The local node did not start. Try `npm install -g {GANACHE}`. It said:\n{said}")
+                    raise _start_failure(output.read().decode(errors="replace").strip(), data)
                 time.sleep(0.03)
             yield f"http://127.0.0.1:{port}"
         finally:
-            _stop(process)
+            # A byte, since a forked child may hold the pipe open.
+            process.communicate(b"\n")
+
+
+def _start_failure(said: str, data: files.PathLike | None) -> ChainError:
+    if data and "LOCK" in said:
+        return ChainError(f"Another node is using {data}. Stop it, or choose another folder with --data.")
+    return ChainError(f"The local node did not start. Try `npm install -g {GANACHE}`. It said:\n{said[-400:]}")
 
 
 def _is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def _stop(process: "subprocess.Popen[bytes]") -> None:
-    """npx runs the node as a grandchild, so the whole group is stopped."""
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True, check=False)
-    else:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.wait()

@@ -100,8 +100,10 @@ def build_parser() -> argparse.ArgumentParser:
         .reads_data()
         .shows_results()
     )
-    _Command(commands, "node", "run a local Ganache to play on").option(
-        "--port", "N", "default: 8545", type=int, default=8545
+    (
+        _Command(commands, "node", "run a local Ganache to play on")
+        .option("--port", "N", "default: 8545", type=int, default=8545)
+        .option("--data", "DIR", "keep the chain in this folder, and go on from it", dest="chain_folder")
     )
     (
         _Command(commands, "init", "make a party's keys and its card", ("name", "as the others will see it", None))
@@ -155,7 +157,7 @@ def build_parser() -> argparse.ArgumentParser:
         .option("--record", "FILE", "keep a one-page record of the consent")
         .option(*new_file, "work offline, and write the signed reply for a relay")
         .option("--after", "FILE", "offline: the file of the last round")
-        .option("--timeout", "SECONDS", "stop waiting for other owners after this long", type=float)
+        .option("--timeout", "SECONDS", "stop waiting for other owners, or the node, after this long", type=float)
         .reads_data()
         .applies_rules()
     )
@@ -185,7 +187,13 @@ def build_parser() -> argparse.ArgumentParser:
     (
         _Command(commands, "release", "guardian: close a round that is due, and release its pads", study)
         .option("--confirmations", "N", "on a chain with no finalized block, the depth that is final", type=int)
-        .option("--timeout", "SECONDS", "how long to wait for finality (default: 1800)", type=float, default=1800)
+        .option(
+            "--timeout",
+            "SECONDS",
+            "how long to wait for finality, or the node (default: 1800)",
+            type=float,
+            default=1800,
+        )
     )
     _Command(commands, "status", "anyone: who is in, and who is pending", study).flag("--json", "print JSON")
     (

@@ -3,14 +3,16 @@
 import atexit
 import gc
 import importlib
-import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
+from veilfit.chain.patience import waiting_at_most
 from veilfit.cli.arguments import build_parser
+from veilfit.cli.patterns import expand_patterns
 from veilfit.cli.progress import log_to_stderr
-from veilfit.cli.terminal import say
+from veilfit.cli.terminal import flush_output, say, show
 from veilfit.errors import VeilfitError
 
 _MODULES = {
@@ -22,10 +24,35 @@ _MODULES = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        try:
+            return _run(argv)
+        finally:
+            # argparse leaves its help in the buffer.
+            flush_output()
+    except VeilfitError as error:
+        return _stop(1, str(error))
+    except KeyboardInterrupt:
+        return _stop(130, "interrupted. Nothing is lost; run the command again to go on.")
+    except BrokenPipeError:
+        return 141
+    except OSError as error:
+        subject = f"Cannot use {error.filename}" if error.filename else "The system refused"
+        return _stop(1, f"{subject}: {error.strerror or error}. Put that right, then run the command again.")
+
+
+def _stop(status: int, cause: str) -> int:
+    # stderr may be the very thing that failed.
+    with suppress(VeilfitError, OSError):
+        say(f"veilfit: {cause}")
+    return status
+
+
+def _run(argv: Sequence[str] | None) -> int:
     parser = build_parser()
     arguments = parser.parse_args(argv)
     if arguments.version:
-        print("veilfit", importlib.import_module("importlib.metadata").version("veilfit"))
+        show("veilfit " + importlib.import_module("importlib.metadata").version("veilfit"))
         return 0
     if not arguments.command:
         parser.print_help(sys.stderr)
@@ -37,18 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Otherwise Python walks every imported object as it exits, which is a tenth of a short command's time.
     atexit.register(gc.freeze)
     module = next(name for name, commands in _MODULES.items() if arguments.command in commands)
-    try:
-        run = getattr(importlib.import_module(f"veilfit.cli.{module}"), f"run_{arguments.command}")
-        with log_to_stderr():
-            status: int | None = run(arguments)
-        sys.stdout.flush()
-    except VeilfitError as error:
-        say(f"veilfit: {error}")
-        return 1
-    except KeyboardInterrupt:
-        say("veilfit: interrupted. Nothing is lost; run the command again to go on.")
-        return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    expand_patterns(arguments)
+    run = getattr(importlib.import_module(f"veilfit.cli.{module}"), f"run_{arguments.command}")
+    with log_to_stderr(), waiting_at_most(getattr(arguments, "timeout", None)):
+        status: int | None = run(arguments)
     return status or 0

@@ -13,9 +13,11 @@ from veilfit.party.setup import card_file_name
 
 
 def run_node(arguments: Namespace) -> None:
-    with suppress(KeyboardInterrupt), veilfit.local_node(arguments.port) as url:
+    folder = arguments.chain_folder
+    with suppress(KeyboardInterrupt), veilfit.local_node(arguments.port, data=folder) as url:
         show(url)
-        say("Ganache is running. It forgets everything when you stop it, with Ctrl-C.")
+        memory = f"Its chain is kept in {folder}" if folder else "Without --data it then forgets everything"
+        say(f"Ganache is running; stop it with Ctrl-C. {memory}.")
         while True:
             time.sleep(3600)
 

@@ -2,17 +2,43 @@
 
 import getpass
 import json
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TextIO
 
 from veilfit.errors import HomeError, PrivacyError
 from veilfit.text import printable
 
 
-def _write(stream: TextIO, text: object) -> None:
+def _write(stream: TextIO | None, text: object) -> None:
+    if stream is None:
+        raise HomeError("Cannot print, since the output is closed. Send it to a file or a terminal.")
     encoding = stream.encoding or "utf-8"
     safe = printable(str(text)).encode(encoding, "backslashreplace").decode(encoding)
-    print(safe.removesuffix("\n"), file=stream, flush=True)
+    with _printing(stream):
+        print(safe.removesuffix("\n"), file=stream, flush=True)
+
+
+@contextmanager
+def _printing(stream: TextIO) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # Otherwise Python tries what is left again as it exits, and complains.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise HomeError(
+            f"Cannot print the output: {error.strerror}. Send it elsewhere, and run the command again."
+        ) from None
+
+
+def flush_output() -> None:
+    if sys.stdout:
+        with _printing(sys.stdout):
+            sys.stdout.flush()
 
 
 def show(result: object) -> None:
