@@ -24,6 +24,8 @@ def test_a_chain_in_a_folder_outlives_its_node(tmp_path):
             command.terminate()
     with veilfit.local_node(data=tmp_path / "chain") as url:
         assert is_deployed(Node(url), contract)
+        with pytest.raises(veilfit.ChainError, match="Another node"), veilfit.local_node(data=tmp_path / "chain"):
+            pass
         # The node can still fund a newcomer.
         assert veilfit.deploy(home=tmp_path / "b", rpc=url) != contract
 

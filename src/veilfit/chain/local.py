@@ -1,5 +1,6 @@
 """A Ganache on loopback, which lives no longer than the process that started it."""
 
+import http.client
 import os
 import shutil
 import socket
@@ -8,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from veilfit import files
@@ -65,7 +66,7 @@ def local_node(
         )
         try:
             deadline = time.monotonic() + _START_SECONDS
-            while not _is_listening(port):
+            while not _is_ready(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     output.seek(0)
                     raise _start_failure(output.read().decode(errors="replace").strip(), data)
@@ -82,6 +83,12 @@ def _start_failure(said: str, data: files.PathLike | None) -> ChainError:
     return ChainError(f"The local node did not start. Try `npm install -g {GANACHE}`. It said:\n{said[-400:]}")
 
 
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def _is_ready(port: int) -> bool:
+    """Ganache listens before it opens its database, which may yet fail."""
+    question = '{"jsonrpc": "2.0", "id": 1, "method": "eth_blockNumber", "params": []}'
+    try:
+        with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=2)) as connection:
+            connection.request("POST", "/", question, {"Content-Type": "application/json"})
+            return b'"result"' in connection.getresponse().read()
+    except (OSError, http.client.HTTPException):
+        return False
