@@ -1,5 +1,7 @@
 import itertools
 import os
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -38,6 +40,18 @@ def anvil(tmp_path_factory):
 @pytest.fixture(scope="session")
 def ganache(tmp_path_factory):
     yield from _chain(tmp_path_factory.mktemp("ganache"), None)
+
+
+@pytest.fixture(scope="session")
+def hardhat(tmp_path_factory):
+    """At the draft rules of Ethereum's next fork."""
+    node = shutil.which(os.environ.get("HARDHAT_NODE", "node"))
+    version = subprocess.check_output([node, "--version"], text=True)
+    if tuple(map(int, version.lstrip("v").split(".")[:2])) < (22, 13):
+        pytest.skip("Hardhat needs Node.js 22.13 or later: put it on PATH, or name it in HARDHAT_NODE")
+    config = ROOT / "tests" / "support" / "hardhat" / "hardhat.config.js"
+    command = [node, str(ROOT / "node_modules" / ".bin" / "hardhat"), "--config", str(config), "node"]
+    yield from _chain(tmp_path_factory.mktemp("hardhat"), [*command, "--hostname", "127.0.0.1"])
 
 
 @pytest.fixture(params=["ganache", "anvil"])

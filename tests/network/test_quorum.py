@@ -2,6 +2,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from support import faults
 from support.proxy import error
 from support.world import described, line, polyfit, products
 
@@ -91,6 +92,7 @@ def test_two_releases_would_expose_an_owner_so_no_guardian_makes_them(fleet, pro
     with pytest.raises(PrivacyError, match="released for another set"):
         release(world, study)
     assert len(veilfit.history(home=world.guardians[0])) == 1
+    assert not veilfit.status(study, rpc=world.rpc).is_closed
 
 
 def test_a_guardian_waits_for_finality(fleet, proxy):
@@ -106,6 +108,17 @@ def test_a_guardian_waits_for_finality(fleet, proxy):
         release(world, study, timeout=0)
     assert veilfit.history(home=world.guardians[0]) == []
     proxy.faults.pop()
+    proxy.ask("anvil_mine", hex(70))
+    assert release(world, study, timeout=0).owners == 3
+
+
+def test_a_release_needs_no_state_at_the_finalized_block(fleet, proxy):
+    world, study = fleet
+    skip_deadline(proxy)
+    proxy.ask("anvil_setBalance", world.guardians[0].card.address, hex(10**18))
+    proxy.faults = [faults.answering("web3_clientVersion", {"result": "Geth"}), faults.pruned_states(proxy, kept=16)]
+    with pytest.raises(ChainError, match="not final yet"):
+        release(world, study, timeout=0)
     proxy.ask("anvil_mine", hex(70))
     assert release(world, study, timeout=0).owners == 3
 
@@ -165,6 +178,4 @@ def test_a_thousand_owners_with_three_in_ten_absent(fleet, proxy):
     analysis = world.analyze(study)
     assert (analysis.owners, analysis["main"].nobs) == (700, 8400)
     assert list(analysis["main"].params) == pytest.approx(polyfit(frames), rel=1e-12)
-    # This Anvil enforces the cap on a transaction's gas. Calls state it themselves.
-    assert {int(params[0]["gas"], 16) for method, params in proxy.seen if method == "eth_call"} == {2**24}
     assert max(len(params[0]) // 2 for method, params in proxy.seen if method == "eth_sendRawTransaction") < 128 * 1024

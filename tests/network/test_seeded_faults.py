@@ -11,7 +11,6 @@ from support.clinic import assert_within_jitter, hospitals, pooled_fit
 from support.world import described
 
 import veilfit
-from veilfit import files
 from veilfit.chain.contract import calldata, topic
 
 SITES = hospitals(4, rows=40)
@@ -37,9 +36,6 @@ def one_pass(world, mode, proxy, errors):
     path, shared = world.folder / "study.json", {"rpc": world.rpc}
     attempt(veilfit.deploy, home=world.researcher, **shared)
     attempt(world.open, MODES[mode], output=path)
-    if path.exists() and proxy.ask("eth_getCode", files.load(veilfit.Study, path).terms.contract, "latest") == "0x":
-        # A reorganisation took the contract itself, which is the one case that needs a new study.
-        path.unlink()
     if not path.exists():
         return None
     if mode == "relayed":

@@ -20,6 +20,20 @@ def sometimes(rng, chance, fault, only=None):
     return wrapped
 
 
+def answering(method_name, reply):
+    return lambda method, params, forward: reply if method == method_name else forward()
+
+
+def pruned_states(proxy, kept):
+    def fault(method, params, forward):
+        is_historical = method in ("eth_call", "eth_getCode", "eth_getTransactionCount") and params[-1][:2] == "0x"
+        if is_historical and int(params[-1], 16) <= int(proxy.ask("eth_blockNumber"), 16) - kept:
+            return error("missing trie node 5f3a (path ) state 0x5f3a is not available")
+        return forward()
+
+    return fault
+
+
 def timeouts(proxy, rng, keys):
     def fault(method, params, forward):
         reply = forward()

@@ -10,10 +10,9 @@ from typing import Any
 from eth_abi.abi import decode, encode
 from eth_abi.exceptions import DecodingError
 from eth_utils import abi
-from eth_utils.address import to_checksum_address
 
 from veilfit.chain.node import Node, Refused, revert_selector
-from veilfit.chain.wallet import GAS_CAP, Wallet
+from veilfit.chain.wallet import Step, Wallet
 from veilfit.errors import ChainError
 from veilfit.protocol.formats import from_hex, to_hex
 from veilfit.protocol.provenance import Transaction
@@ -38,7 +37,7 @@ def artifact() -> Any:
 
 @functools.cache
 def element(name: str) -> Any:
-    return next(each for each in artifact()["abi"] if each.get("name") == name)
+    return next(entry for entry in artifact()["abi"] if entry.get("name") == name)
 
 
 def topic(event: str) -> str:
@@ -50,16 +49,12 @@ def calldata(function: str, *arguments: object) -> bytes:
     return selector + encode(abi.get_abi_input_types(element(function)), arguments)
 
 
-def is_deployed(node: Node, address: str) -> bool:
-    return node.data("eth_getCode", address, "latest") == from_hex(artifact()["runtime"])
+def is_deployed(node: Node, address: str, block: str = "latest") -> bool:
+    return node.data("eth_getCode", address, block) == from_hex(artifact()["runtime"])
 
 
-def deploy(wallet: Wallet) -> str:
-    mined = wallet.send(None, from_hex(artifact()["bytecode"]), lambda: False)
-    receipt = wallet.node.receipt(mined.hash) if mined else None
-    if not receipt:
-        raise ChainError("The node did not say where the contract is. Run `veilfit deploy` again.")
-    return to_checksum_address(receipt["contract"].to_bytes(20))
+class NoResult(ChainError):
+    """A call gave nothing that the contract would, as it does at a block before the deployment."""
 
 
 class Reverted(ChainError):
@@ -76,36 +71,34 @@ class Contract:
         if not is_deployed(node, address):
             raise ChainError(
                 f"{address} on chain {node.chain_id} does not hold veilfit's contract. Check --rpc. "
-                "A local node forgets everything when it stops; then deploy and open the study again."
+                "If the chain was lost, the researcher runs `veilfit deploy` and the same `veilfit open` again."
             )
         self.node, self.address = node, address
 
     def call(self, function: str, *arguments: object, block: str = "latest") -> tuple[Any, ...]:
-        request = {"to": self.address, "data": to_hex(calldata(function, *arguments)), "gas": hex(GAS_CAP)}
-        with _naming_reverts():
+        request = {"to": self.address, "data": to_hex(calldata(function, *arguments))}
+        with naming_reverts():
             reply = self.node.data("eth_call", request, block)
         try:
             return decode(abi.get_abi_output_types(element(function)), reply)
         except DecodingError:
-            raise ChainError(
-                f"The node at {self.node.name} is behind, or not honest. Try again or elsewhere."
-            ) from None
+            raise NoResult(f"The node at {self.node.name} is behind, or not honest. Try again or elsewhere.") from None
 
     def send(
         self, wallet: Wallet, is_done: Callable[[], bool], function: str, *arguments: object
     ) -> Transaction | None:
         if is_done():
             return None
-        with _naming_reverts():
-            return wallet.send(self.address, calldata(function, *arguments), is_done)
+        with naming_reverts():
+            return Step(wallet, self.address, calldata(function, *arguments)).send(is_done)
 
 
 @contextmanager
-def _naming_reverts() -> Iterator[None]:
+def naming_reverts() -> Iterator[None]:
     try:
         yield
     except Refused as refusal:
-        for each in artifact()["abi"]:
-            if each["type"] == "error" and to_hex(abi.function_abi_to_4byte_selector(each)) == revert_selector(refusal):
-                raise Reverted(each["name"]) from None
+        for error in (entry for entry in artifact()["abi"] if entry["type"] == "error"):
+            if to_hex(abi.function_abi_to_4byte_selector(error)) == revert_selector(refusal):
+                raise Reverted(error["name"]) from None
         raise

@@ -5,14 +5,15 @@ import time
 from dataclasses import dataclass
 
 from veilfit import files
-from veilfit.chain.node import Node, Refused
+from veilfit.chain.clock import set_clock
+from veilfit.chain.finality import Close, final_block, find_close
 from veilfit.chain.study_contract import StudyContract, is_digest
 from veilfit.chain.wallet import pauses
 from veilfit.errors import ChainError, PrivacyError, StudyError
 from veilfit.owner.ledger import Entry, Ledger
 from veilfit.owner.online import ChainChannel
 from veilfit.party.home import Home, HomeLike
-from veilfit.party.status import status_on
+from veilfit.party.status import Status, status_on
 from veilfit.protocol.provenance import Transaction
 from veilfit.protocol.study import RELEASE_ROUND, Study
 from veilfit.protocol.submission import make_release, set_hash
@@ -42,14 +43,16 @@ def release(
     connection, ledger = ChainChannel.connect(study, home, rpc), Ledger(home)
     on_chain = connection.on_chain
     connection.prepare(RELEASE_ROUND)
-    status = status_on(on_chain)
+    entry = ledger.entry(study, RELEASE_ROUND)
+    status = _current_status(on_chain, entry)
     if not status.is_closed and not status.is_due:
         raise ChainError(f"The round cannot be closed. {status.next_step}")
     included = [card.address for card in status.submitted]
     _require_pinned_quorum(study, home, included)
+    if entry:
+        _require_same_set(entry, included)
 
     closing = on_chain.close(connection.wallet, included)
-    entry = ledger.entry(study, RELEASE_ROUND)
     if entry is None:
         if _final_set(on_chain, confirmations, timeout) != set_hash(included):
             raise ChainError("The round closed with another set than the node first showed. Run the command again.")
@@ -61,14 +64,31 @@ def release(
         message = make_release(study, home.identity, included)
         with home.exclusively():
             entry = ledger.record(Entry.now(study, kind="release", round=RELEASE_ROUND, message=message))
-    submission = entry.submission
-    if submission.input != set_hash(included):
+        _require_same_set(entry, included)
+    connection.send(entry.submission)
+    return Released(len(included), [*filter(None, [closing]), *connection.transactions])
+
+
+def _current_status(on_chain: StudyContract, released: Entry | None) -> Status:
+    """The contract goes by the last block's time, which stands still on an idle development node."""
+    node, status = on_chain.node, status_on(on_chain)
+    if status.is_closed or status.is_due or not node.is_development or time.time() <= on_chain.study.terms.deadline + 1:
+        return status
+    if released and released.submission.input == set_hash(card.address for card in status.submitted):
+        # The study was published again under a clock that was turned back, and its whole set is in.
+        set_clock(node, int(time.time()))
+    else:
+        node.request("evm_mine")
+    return status_on(on_chain)
+
+
+def _require_same_set(released: Entry, included: list[str]) -> None:
+    if released.submission.input != set_hash(included):
         raise PrivacyError(
             "This guardian has released for another set of owners, and two releases would expose the owners in one "
-            "set but not the other. Check --rpc; if the chain has really changed, the study cannot finish."
+            "set but not the other. Check --rpc. On a chain that was started again, the study can finish only if "
+            "exactly the same owners submit."
         )
-    connection.send(submission)
-    return Released(len(included), [*filter(None, [closing]), *connection.transactions])
 
 
 def _require_pinned_quorum(study: Study, home: Home, included: list[str]) -> None:
@@ -82,31 +102,20 @@ def _require_pinned_quorum(study: Study, home: Home, included: list[str]) -> Non
 
 
 def _final_set(on_chain: StudyContract, confirmations: int | None, timeout: float) -> bytes:
-    pause, started, has_said = pauses(), time.monotonic(), False
+    node, pause, started, has_said = on_chain.node, pauses(), time.monotonic(), False
+    close: Close | None = None
     while True:
-        block = _final_block(on_chain.node, confirmations)
-        if on_chain.node.data("eth_getCode", on_chain.contract.address, block) and (
-            found := on_chain.closed_set(block)
-        ):
-            return found
+        # Read first: a block that is on the chain afterwards, and no higher than this, is final.
+        final = final_block(node, confirmations)
+        if not close or not close.is_on_chain(node):
+            close = find_close(on_chain.logs)
+        if close and close.block <= final:
+            return close.set_hash
         if time.monotonic() - started > timeout:
+            if not close:
+                raise ChainError(f"The node at {node.name} has no log of the close. Try again, or use another --rpc.")
             raise ChainError("The round is closed, but the close is not final yet. Run the command again later.")
         if not has_said:
             log.info("Waiting for the close to be final, which takes about 15 minutes on Ethereum")
             has_said = True
         pause()
-
-
-def _final_block(node: Node, confirmations: int | None) -> str:
-    if confirmations is not None:
-        return hex(max(node.number("eth_blockNumber") - max(confirmations, 0), 0))
-    # A development node mines only on demand, so its finalized block would never catch up.
-    if node.is_development:
-        return "latest"
-    try:
-        block = node.request("eth_getBlockByNumber", "finalized", False)
-    except Refused:
-        block = None
-    if not isinstance(block, dict):
-        raise ChainError("This chain reports no finalized block. Say how deep is final with --confirmations.")
-    return str(block.get("number"))

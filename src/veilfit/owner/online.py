@@ -5,9 +5,10 @@ import time
 from collections.abc import Sequence
 
 from veilfit import files
+from veilfit.chain.fees import current_fees, ether
 from veilfit.chain.node import Node
 from veilfit.chain.study_contract import DECLINED, StudyContract, is_digest
-from veilfit.chain.wallet import Wallet, current_fees, ether, pauses
+from veilfit.chain.wallet import Wallet, pauses
 from veilfit.errors import ChainError, FitError, listing
 from veilfit.owner.consent import Approval, obtain_consent
 from veilfit.owner.ledger import Ledger, old_copy
@@ -25,12 +26,6 @@ OUTAGE_SECONDS = 600.0
 """How long an owner who is waiting for others bears with a node that does not answer."""
 
 
-def submission_gas(study: Study, round_number: int) -> int:
-    """An upper bound: EIP-7623's 40 gas a byte, and the contract's own work."""
-    size = study.packing(round_number).size * study.outline.key.width
-    return 21_000 + 40 * size + (14_000 if round_number == 1 else 35_000)
-
-
 class ChainChannel:
     def __init__(
         self,
@@ -43,6 +38,7 @@ class ChainChannel:
         self.approval, self.record = approval, record
         self.transactions: list[Transaction] = []
         """Those that this channel paid for."""
+        self._agreed_gas: int | None = None
         self._awaited = ""
         self._outage: ChainError | None = None
         self._last_sent: Submission | None = None
@@ -58,12 +54,15 @@ class ChainChannel:
 
     @property
     def wallet(self) -> Wallet:
-        return Wallet(self.on_chain.node, self.home.identity, self.home)
+        return Wallet(self.on_chain.node, self.home.identity, self.home, self._agreed_gas)
 
     def ask_consent(self, review: Review) -> None:
         self._require_open()
-        obtain_consent(review, self.approval, self._cost(), self.record)
-        self.wallet.require_funds(submission_gas(self.study, 1) * 6 // 5)
+        rounds = range(1, min(self.study.outline.schedule.rounds, 3) + 1)
+        gas = [self.on_chain.capacity.submission_gas(self.study, number) for number in rounds]
+        obtain_consent(review, self.approval, self._cost(max(gas)), self.record)
+        self._agreed_gas = max(gas)
+        self.wallet.require_funds(gas[0])
 
     def prepare(self, round_number: int) -> None:
         """Stops a home that was restored from an old backup from signing a round again."""
@@ -127,9 +126,8 @@ class ChainChannel:
         if status.declined and not self.study.guardians:
             raise ChainError(f"{status.next_step} Nothing was signed.")
 
-    def _cost(self) -> str:
+    def _cost(self, gas: int) -> str:
         rounds = self.study.outline.schedule.rounds
-        gas = max(submission_gas(self.study, number) for number in range(1, min(rounds, 3) + 1))
         price = ether(gas * current_fees(self.on_chain.node).likely)
         count = "One transaction" if rounds == 1 else f"Up to {rounds} transactions, each"
-        return f"{count} of at most {gas:,} gas: about {price} at today's fee, from {self.home.card.address}."
+        return f"{count} of at most {gas:,} gas: up to {price} at today's fee, from {self.home.card.address}."

@@ -70,7 +70,9 @@ def remembered_contract(home: Home, node: "Node") -> str | None:
     from veilfit.chain.contract import is_deployed
 
     # Private chains often share an id, and a local one forgets, so the code is looked for.
-    return next((each for each in home.recall_all(f"contract/{node.chain_id}") if is_deployed(node, each)), None)
+    return next(
+        (address for address in home.recall_all(f"contract/{node.chain_id}") if is_deployed(node, address)), None
+    )
 
 
 def contract_address(home: Home, node: "Node", given: str | None) -> str:
@@ -83,11 +85,12 @@ def contract_address(home: Home, node: "Node", given: str | None) -> str:
 
 def deploy(*, home: HomeLike = None, rpc: str | None = None) -> str:
     """Deploys the aggregator, unless this home has done so on this chain, and gives its address."""
-    from veilfit.chain import contract
+    from veilfit.chain import deployment
     from veilfit.chain.node import Node
     from veilfit.chain.wallet import Wallet
 
     home, node = Home.of(home), Node(rpc)
-    address = remembered_contract(home, node) or contract.deploy(Wallet(node, home.identity, home))
+    earlier = list(home.recall_all(f"contract/{node.chain_id}"))
+    address = remembered_contract(home, node) or deployment.deploy(Wallet(node, home.identity, home), earlier)
     home.note(f"contract/{node.chain_id}", address, True)
     return address

@@ -43,8 +43,8 @@ MAX_SUBMISSION_BYTES = 122_880
 RELEASE_ROUND = 255
 NO_INPUT = bytes(32)
 
-# A full page is within EIP-7825's cap and the nodes' limit on size.
-_PAGE_OWNERS = 280
+PAGE_OWNERS = 280
+"""The most in one page."""
 _PAGE_BYTES = 88_000
 
 
@@ -97,7 +97,9 @@ class StudyDefinition(Record):
     chain_id: Count
     contract: Address
     first_block: Count
-    """No log of the study is older."""
+    """No log of the study is older, on the chain where it was first published."""
+    page_owners: Annotated[StrictInt, Field(ge=1, le=PAGE_OWNERS)] = PAGE_OWNERS
+    """As many as one transaction can seat on the study's chain."""
     guardians: Annotated[tuple[Card, ...], Field(max_length=MAX_GUARDIANS)] = ()
     quorum: Annotated[StrictInt, Field(ge=0, le=MAX_OWNERS)] = 0
     deadline: Annotated[StrictInt, Field(ge=0, lt=253_402_300_800)] = 0
@@ -110,6 +112,8 @@ class StudyDefinition(Record):
     def _coherent(self) -> Self:
         if (self.version == 1) != (self.salt is None):
             raise ValueError("a study has a salt from format 2 on, and not before")
+        if self.version == 1 and self.page_owners != PAGE_OWNERS:
+            raise ValueError("a study chooses the size of its pages from format 2 on, and not before")
         n = int.from_bytes(self.modulus)
         if n.bit_length() not in KEY_BITS or n.bit_length() != 8 * len(self.modulus) or n % 2 == 0:
             raise ValueError("the Paillier key must be odd and have 2048 or 3072 bits")
@@ -166,7 +170,8 @@ class Outline:
     def sizes(self) -> list[int]:
         """Ciphertexts per submission in round 1, round 2 and later rounds, as the contract takes them."""
         return [
-            self.packings[self.schedule.stage(each)].size if each <= self.schedule.rounds else 0 for each in (1, 2, 3)
+            self.packings[self.schedule.stage(number)].size if number <= self.schedule.rounds else 0
+            for number in (1, 2, 3)
         ]
 
     @cached_property
@@ -189,9 +194,9 @@ class Outline:
         if self.terms.version > 1:
             text = keccak(text)
         owners = [card.address for card in self.terms.owners]
-        pages, following = list[Page](), NO_INPUT
-        for i in reversed(range(max(-(-len(text) // _PAGE_BYTES), -(-len(owners) // _PAGE_OWNERS)))):
-            seats, part = owners[i * _PAGE_OWNERS :][:_PAGE_OWNERS], text[i * _PAGE_BYTES :][:_PAGE_BYTES]
+        pages, following, size = list[Page](), NO_INPUT, self.terms.page_owners
+        for i in reversed(range(max(-(-len(text) // _PAGE_BYTES), -(-len(owners) // size)))):
+            seats, part = owners[i * size :][:size], text[i * _PAGE_BYTES :][:_PAGE_BYTES]
             pages.insert(0, Page(seats, part, following))
             following = pages[0].hash
         return pages

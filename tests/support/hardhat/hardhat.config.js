@@ -1,0 +1,3 @@
+export default {
+  networks: { node: { type: "edr-simulated", hardfork: "amsterdam", transactionGasCap: false } },
+};
