@@ -138,3 +138,8 @@ def test_value_labels_become_levels(tmp_path, name, write):
     write(frame.astype(dict.fromkeys(labels, "int32")), tmp_path / name, variable_value_labels=labels)
     columns = tomllib.loads(veilfit.draft(tmp_path / name))["columns"]
     assert [columns[name].get("levels") for name in labels] == [["Low", "Middle", "High"], None, ["No", "Yes"]]
+
+
+def test_a_column_of_percentages_is_not_taken_for_quartiles():
+    rows = {"share": [f"{row}%" for row in range(60)], "x": list(range(60)), "y": [row * row % 17 for row in range(60)]}
+    assert 'formula = "y ~ x"' in veilfit.draft(rows)

@@ -91,6 +91,8 @@ class SummaryRows:
             matching = [at for at, _, _ in rows if records.is_summary(at, column, label)]
             judged = sum(at < held for at, _, _ in rows)
             is_unchecked = not records.is_whole and not is_usual and bool(_PLAIN_LABEL.fullmatch(label))
+            if label.endswith("%") and records.holds_percentages(column):
+                continue
             if 2 * len(matching) > judged or is_unchecked or records.is_out_of_place(column, label, is_usual):
                 refused |= {row: cell for _, row, cell in rows}
             elif not is_usual and not records.is_category(column, label):
@@ -128,6 +130,10 @@ class _Records:
         # A column of two or three values equals its own median or maximum too often to be evidence.
         varied = [values for values in columns if len(np.unique(values[:1000])) > 3]
         self.columns = varied or columns
+
+    def holds_percentages(self, column: int) -> bool:
+        """Then "25%" is a value, and no quartile."""
+        return 2 * int(self.labels[column].str.ends_with("%").sum()) > len(self.rows)
 
     def is_summary(self, at: int, column: int, label: str) -> bool:
         """Whether the row sums up all the records, or those between it and the next summary on either side."""

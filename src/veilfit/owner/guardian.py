@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from veilfit import files
 from veilfit.chain.clock import set_clock
 from veilfit.chain.finality import Close, final_block, find_close
+from veilfit.chain.patience import waiting_at_most
 from veilfit.chain.study_contract import StudyContract, is_digest
 from veilfit.chain.wallet import pauses
 from veilfit.errors import ChainError, PrivacyError, StudyError
@@ -40,7 +41,12 @@ def release(
     listed = study.guardians.get(home.card.address)
     if not listed or listed.key != home.card.key:
         raise StudyError(f"{home.card.label} is not a guardian of this study. Check --home.")
-    connection, ledger = ChainChannel.connect(study, home, rpc), Ledger(home)
+    with waiting_at_most(timeout):
+        return _release(study, home, ChainChannel.connect(study, home, rpc), confirmations, timeout)
+
+
+def _release(study: Study, home: Home, connection: ChainChannel, confirmations: int | None, timeout: float) -> Released:
+    ledger = Ledger(home)
     on_chain = connection.on_chain
     connection.prepare(RELEASE_ROUND)
     entry = ledger.entry(study, RELEASE_ROUND)

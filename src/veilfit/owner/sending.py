@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from veilfit import files
+from veilfit.chain.patience import waiting_at_most
 from veilfit.data import sources
 from veilfit.data.site import Site
 from veilfit.errors import StudyError
@@ -73,8 +74,9 @@ def submit(
         return Sent(advance(session, channel).round, reply=channel.reply)
     if after is not None:
         raise StudyError("--after is for an owner with no network. Add -o reply.json, or leave it out.")
-    connection = connect(study, home, rpc, consent, record)
-    return Sent(connection.follow(session, timeout).round, connection.transactions)
+    with waiting_at_most(timeout):
+        connection = connect(study, home, rpc, consent, record)
+        return Sent(connection.follow(session, timeout).round, connection.transactions)
 
 
 def connect(
