@@ -16,7 +16,8 @@ from veilfit.protocol.provenance import Posted
 from veilfit.protocol.submission import RoundFile, make_submission
 from veilfit.safeguards.noise import SecretNoise
 from veilfit.stats.inference.newton import Trial
-from veilfit.stats.statistics.model_fit import Score, Step
+from veilfit.stats.likelihoods.base import Setting, Step
+from veilfit.stats.riders.base import Entry
 
 LOGISTIC = described("died ~ age", "binomial")
 SITES = hospitals()
@@ -49,8 +50,8 @@ def test_chosen_coefficients_would_extract_a_row_and_the_guard_sees_it(world):
     statistic = study.outline.schedule.cohorts[0].statistics[-1]
     # Everyone is certain to live but the one patient over 100, at equal distances from the boundary or not.
     for boundary in (100, (101 + SITES[0].age.max()) / 2):
-        step = Step(np.eye(2), Trial(np.array([-50.0 * boundary, 50]), np.eye(2)), 1e-9, pooled_rows=480)
-        score = statistic.contribute(step, unguarded._rows()[0])[Score(1)]
+        step = Step(Setting(np.eye(2), 480), Trial(np.array([-50.0 * boundary, 50]), np.eye(2)), 1e-9)
+        score = statistic.contribute(step, unguarded._rows()[0])[Entry("score", 1)]
         assert float(site.age @ site.died - score) == pytest.approx(101)
         with pytest.raises(PrivacyError, match="row 1 of data has leverage"):
             statistic.contribute(step, guarded._rows()[0])

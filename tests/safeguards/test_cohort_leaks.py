@@ -105,6 +105,10 @@ def test_the_histograms_do_not_give_the_oldest_patient(make_world):
 
 def test_counts_by_risk_are_blurred_afresh_and_in_few_rounds(world):
     steps = disclose(world, wards(), "died ~ age", "binomial").steps()
-    counted = [[total for key, total in sums.items() if key.tag == "risk"] for step, sums in steps if step.risk_bins]
+    counted = [
+        [total for key, total in sums.items() if key.name == "risk"]
+        for step, sums in steps
+        if step.riders_use is not None
+    ]
     assert 1 <= len(counted) <= 3
     assert min(min(counts[32:]) for counts in counted) < -1

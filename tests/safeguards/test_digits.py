@@ -6,7 +6,6 @@ import pytest
 from support.attacks import AGES, disclose, log_powers, unguarded, wards, whole_numbers
 
 from veilfit.errors import PrivacyError, StudyError
-from veilfit.stats.statistics.model_fit import AxisProduct
 
 LOGS = ["log(age)", "log(age)^2", "log(age)^3", "log(age)^4"]
 
@@ -39,10 +38,10 @@ def test_later_rounds_do_not_give_the_histogram_of_ages(make_world):
     def read(disclosure, digits):
         weights, totals = [], []
         for step, sums in disclosure.steps():
-            columns = step.whitening.T @ np.array([np.ones(len(ages)), ages])
+            columns = step.setting.whitening.T @ np.array([np.ones(len(ages)), ages])
             chances, along = 1 / (1 + np.exp(-step.trial.point @ columns)), step.trial.axes.T @ columns
-            for key in (key for key in sums if isinstance(key, AxisProduct)):
-                weights.append((chances * (1 - chances) * along[key.first] * along[key.second]).tolist())
+            for key in (key for key in sums if getattr(key, "name", "") == "information"):
+                weights.append((chances * (1 - chances) * along[key.row] * along[key.column]).tolist())
                 totals.append(float(sums[key]))
         return whole_numbers(weights, totals, [10] * len(ages), digits)
 

@@ -10,7 +10,7 @@ from support.attacks import BINARY, disclose, unguarded, wards
 from veilfit.errors import PrivacyError, StudyError
 from veilfit.safeguards import guarded_rows, language
 from veilfit.safeguards.counters import Count, Group
-from veilfit.stats.statistics.model_fit import AxisProduct
+from veilfit.stats.riders.base import Entry
 
 NOTHING = pytest.approx(0, abs=1e-12)
 
@@ -143,16 +143,16 @@ def test_the_one_man_of_a_womens_hospital_is_not_given_by_centred_sums(make_worl
     assert float(disclose(make_world(), sites, formula, site_effects=True, screen=True).sums[name]) == NOTHING
 
 
-def entry_for_the_pair(step, sums):
+def entry_for_the_pair(step, sums, name="information"):
     """Of the information or the meat, for dialysis and pregnant, which only one row has both of."""
     size = len(step.trial.point)
-    whitened = [[float(sums[AxisProduct(min(i, j), max(i, j))]) for j in range(size)] for i in range(size)]
-    inverse = np.linalg.inv(step.whitening @ step.trial.axes)
+    whitened = [[float(sums[Entry(name, min(i, j), max(i, j))]) for j in range(size)] for i in range(size)]
+    inverse = np.linalg.inv(step.setting.whitening @ step.trial.axes)
     return (inverse.T @ np.array(whitened) @ inverse)[1, 2]
 
 
 def chance_at(step, sbp):
-    return 1 / (1 + math.exp(-np.array([1, 1, 1, sbp]) @ step.whitening @ step.trial.point))
+    return 1 / (1 + math.exp(-np.array([1, 1, 1, sbp]) @ step.setting.whitening @ step.trial.point))
 
 
 def with_a_steep_outcome():
@@ -185,7 +185,7 @@ def test_the_sandwich_does_not_give_that_rows_outcome(make_world, died):
 
     def read(disclosure):
         step, sums = disclosure.steps()[-1]
-        return entry_for_the_pair(step, sums), chance_at(step, 187)
+        return entry_for_the_pair(step, sums, "meat"), chance_at(step, 187)
 
     squared_residual, chance = read(unguarded(make_world(), sites, formula, "binomial", robust=True))
     assert squared_residual == pytest.approx((died - chance) ** 2)
