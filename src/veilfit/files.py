@@ -140,9 +140,9 @@ def write_secret(path: PathLike, text: str) -> None:
         os.link(draft.name, path)
 
 
-def write_new(path: PathLike, text: str) -> None:
+def write_new(path: PathLike, text: str | bytes) -> None:
     """Never overwrites. Writing the same text again is allowed, so that a command can be rerun."""
-    target, content = Path(path), text.encode()
+    target, content = Path(path), text.encode() if isinstance(text, str) else text
     with writing(path):
         if target.is_file() and content.startswith(read_bytes(target, len(content))):
             # A kill may have left a part of this very text.

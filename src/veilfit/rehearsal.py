@@ -86,7 +86,7 @@ def rehearse(
         for home in guardians:
             release(opened, home=home, rpc=url)
         analysis = analyze(opened, home=researcher, rpc=url)
-    analysis.warnings = list(warnings.values())
+    analysis.warnings = [*warnings.values(), *analysis.advice]
     return analysis
 
 

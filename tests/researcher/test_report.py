@@ -46,7 +46,7 @@ def test_hostile_text_stays_text_in_chromium(page, world, tmp_path):
         "maximum likelihood",
     ]
     assert [text for text in [*expected, study.id, study.terms.contract] if text not in shown] == []
-    assert (page.locator("svg").count(), page.locator("[id$=estimates] use").count()) == (3, 4)
+    assert (page.locator("svg").count(), page.locator("[id$=estimates] use").count()) == (5, 4)
     assert page.locator("[id$=band]").bounding_box()["width"] > 200
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 

@@ -203,7 +203,8 @@ def generalised(tmp_path_factory):
         "death": {"formula": "died ~ age + arm", "family": "binomial"},
         "visits": {"formula": "visits ~ arm + offset(log(years))", "family": "poisson"},
     }
-    return world.run(world.draw_up(described(columns={"arm": COLUMNS["arm"]}, models=models, exact=True)), COMPLETE)
+    settings = described(columns={"arm": COLUMNS["arm"]}, models=models, exact=True, shared_cohort=True)
+    return world.run(world.draw_up(settings), COMPLETE)
 
 
 @pytest.mark.parametrize("formula", ["died ~ arm", "died ~ age + arm", "died ~ age", "visits ~ age"])

@@ -60,7 +60,18 @@ class _Command:
         )
         self.flag("--table1", "also print Table 1 and the correlations").flag("--vif", "also print variance inflation")
         self.flag("--ridge", "also fit each linear model by ridge, with the penalty that GCV chooses")
+        self.option(
+            "--contrast",
+            "TERMS",
+            "also estimate this weighted sum of coefficients, such as 'C against B = arm[T.c] - arm[T.b]'",
+            action="append",
+            default=[],
+        )
+        self.option("--min-cell", "N", "the smallest count that Table 1 and the report show (default: 5)", type=int)
         self.option("--save", "FILE", "keep the fits, for `veilfit predict`")
+        self.option("--covariance", "FILE.csv", "write the coefficients and their covariance, for R")
+        self.option("--word", "FILE.docx", "write the report's tables, figures and methods for Word")
+        self.option("--figures", "DIR", "write the report's figures as SVG and PNG, in a new folder")
         return self.option("--report", "FILE.html", "write a self-contained report")
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +10,18 @@ from veilfit import files, v1
 from veilfit.errors import FitError, StudyError, listing, suggestion
 from veilfit.protocol.provenance import Posted, Transaction
 from veilfit.protocol.study import Study
-from veilfit.results import provenance
+from veilfit.results import exports, provenance
 from veilfit.results.cohort import Cohort, Exclusion, describe_cohort
 from veilfit.results.conversions import frame, json_ready
 from veilfit.results.curve import FittedCurve, fitted_curve
+from veilfit.results.effects import with_contrast
 from veilfit.results.fit import Fit, ModelRows
-from veilfit.results.safeguards import describe_safeguards
+from veilfit.results.flow import Flow, flow_of
+from veilfit.results.safeguards import describe_safeguards, needlessly_noisy
 from veilfit.results.saved import save_fits
+from veilfit.results.splines import typical_values
+from veilfit.results.suppression import MIN_CELL
+from veilfit.results.table1 import Table1, published_table1
 from veilfit.schedule import RoundState
 from veilfit.stats.inference import collinearity, comparison
 from veilfit.stats.inference.estimate import Estimate
@@ -27,11 +32,13 @@ from veilfit.stats.model.conditions import parse_condition
 from veilfit.stats.model.design import design_of, monomial_label
 from veilfit.stats.model.formula import parse_formula
 from veilfit.views.report import report_page
-from veilfit.views.safeguards import safeguard_notes
+from veilfit.views.safeguards import further_cohort_notes, safeguard_notes, shared_cohort_advice
 from veilfit.views.study import study_csv, study_markdown, study_summary
 from veilfit.views.summary import Summary
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import pandas as pd
 
 RESULTS_VERSION = 1
@@ -66,8 +73,12 @@ class Analysis:
         self.warnings: list[str] = []
         """From a rehearsal: what each site's default policy would have refused."""
         self.safeguards = describe_safeguards(self.pooled, study.terms.spec)
-        self.notes = safeguard_notes(self.safeguards)
+        self.notes = safeguard_notes(self.safeguards) + further_cohort_notes(self.models.values())
         """Sentences on the privacy safeguards, shown under the title and again in the report's methods."""
+        self.advice = shared_cohort_advice(needlessly_noisy(list(self.models.values())))
+        """How another study could do better. It is for the researcher, and not for a paper."""
+        self.min_cell = MIN_CELL
+        """The smallest count that Table 1 and the report show."""
 
     def __getitem__(self, name: str) -> Fit:
         if name not in self.models:
@@ -103,6 +114,13 @@ class Analysis:
             )
         return self._wrapped(outcome, safeguarded(outcome.pooled, fit_linear(outcome.pooled, design)))
 
+    def add_contrast(
+        self, terms: str | Mapping[str, float], model: str | None = None, label: str | None = None
+    ) -> None:
+        """Puts a `Fit.contrast` into every view of this model, or by default of each model that has its terms."""
+        fits = [self[model]] if model else self.models.values()
+        self.models |= {fit.name: fit for fit in with_contrast(fits, terms, label)}
+
     def compare(self, *models: Fit | str) -> "pd.DataFrame":
         """Of these fits, names or formulas; by default, of all the study's models."""
         columns = list(comparison.Comparison.__annotations__)
@@ -130,7 +148,7 @@ class Analysis:
 
     @cached_property
     def cohort(self) -> Cohort:
-        return describe_cohort(self.outcomes)
+        return describe_cohort(self.outcomes, self.safeguards.exclusions_are_approximate)
 
     @property
     def eligibility(self) -> list[Exclusion]:
@@ -139,6 +157,12 @@ class Analysis:
 
     def table1(self) -> "pd.DataFrame":
         return frame(self.cohort.descriptions)
+
+    def published_table1(self) -> Table1:
+        return published_table1(self.cohort, self.study.terms.spec, self.min_cell)
+
+    def flow(self) -> Flow:
+        return flow_of(list(self.models.values()), self.eligibility, self.min_cell)
 
     def correlations(self) -> "pd.DataFrame":
         names = self.cohort.variables
@@ -213,6 +237,18 @@ class Analysis:
     def report(self, path: files.PathLike) -> None:
         files.write_new(path, self.to_html())
 
+    def to_word(self, path: files.PathLike) -> None:
+        """The report's tables, figures and methods, as a .docx file."""
+        exports.save_word(self, path)
+
+    def save_figures(self, folder: files.PathLike) -> list["Path"]:
+        """The report's figures, each as SVG and PNG."""
+        return exports.save_figures(self, folder)
+
+    def save_covariance(self, path: files.PathLike) -> None:
+        """The coefficients and their covariance as CSV, for R."""
+        exports.save_covariance(self, path)
+
     def save(self, path: files.PathLike) -> None:
         """Keeps the fits for `load_fits` and `veilfit predict`."""
         save_fits(self.models, path)
@@ -245,4 +281,5 @@ class Analysis:
             safeguards=describe_safeguards(pooled, spec),
         )
         inflation = collinearity.variance_inflation(pooled, design)
-        return Fit(spec, estimate, inflation, means, cohort=outcome.cohort.position, selection=rows)
+        typical = typical_values(pooled)
+        return Fit(spec, estimate, inflation, means, cohort=outcome.cohort.position, selection=rows, typical=typical)

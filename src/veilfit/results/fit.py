@@ -1,6 +1,7 @@
 """One fitted model. Every view of it comes from the same tidy rows."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -9,8 +10,10 @@ import numpy as np
 
 from veilfit import files
 from veilfit.errors import FitError
+from veilfit.results import effects
 from veilfit.results.conversions import frame, index_of, json_ready
 from veilfit.results.safeguards import Safeguards
+from veilfit.results.splines import Spline, splines_of
 from veilfit.stats.arrays import Floats, Values
 from veilfit.stats.inference.estimate import Estimate
 from veilfit.stats.model.design import evaluate
@@ -48,6 +51,10 @@ class Fit:
     """None for a fit that was loaded from a file."""
     crude: dict[str, "Fit"] = field(default_factory=dict)
     """By column, the fit of its terms alone on the same rows."""
+    typical: dict[str, float] = field(default_factory=dict)
+    """Each number's pooled mean, at which a spline's curve holds it."""
+    contrasts: tuple[dict[str, Any], ...] = ()
+    """Those that `Analysis.add_contrast` put into the views."""
 
     @property
     def name(self) -> str:
@@ -136,6 +143,27 @@ class Fit:
     def joint_tests(self) -> "pd.DataFrame":
         return frame(self.estimate.joint_tests(), columns=["term", "df", "statistic", "p_value"]).set_index("term")
 
+    def effects(self, alpha: float = 0.05) -> "pd.DataFrame":
+        """The slopes as a paper gives them: for each column's `step`, with reference levels and crude estimates."""
+        return frame(self.effect_rows(alpha))
+
+    def effect_rows(self, alpha: float = 0.05) -> list[dict[str, Any]]:
+        return effects.effect_rows(self, alpha)
+
+    def subgroups(self, alpha: float = 0.05) -> "pd.DataFrame":
+        """The effect within each level of a category that it interacts with, and the interaction's p-value."""
+        return frame(effects.subgroup_rows(self, alpha))
+
+    def interactions(self, alpha: float = 0.05) -> list[dict[str, Any]]:
+        return effects.subgroup_tables(self, alpha)
+
+    def contrast(self, terms: str | Mapping[str, float], alpha: float = 0.05) -> dict[str, Any]:
+        """A weighted sum of coefficients: `"arm[T.c] - arm[T.b]"`, or `{"arm[T.c]": 1, "arm[T.b]": -1}`."""
+        return effects.contrast_row(self, terms, None, alpha)
+
+    def splines(self, alpha: float = 0.05) -> list[Spline]:
+        return splines_of(self, alpha)
+
     def summary(self, alpha: float = 0.05) -> Summary:
         return model_summary(self, alpha)
 
@@ -209,6 +237,10 @@ class Fit:
             **(asdict(self.selection) if self.selection else {}),
             "calibration": [group._asdict() for group in estimate.calibration],
             "crude": [row for fit in self.crude.values() for row in fit.rows() if row["term"] != "Intercept"],
+            "effects": self.effect_rows(),
+            "subgroups": self.interactions(),
+            "splines": [asdict(spline) for spline in self.splines()],
+            "contrasts": self.contrasts,
         }
         return dict(json_ready(record))
 

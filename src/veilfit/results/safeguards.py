@@ -1,6 +1,8 @@
 """What the safeguards did to a study, as plain data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from veilfit.stats.inference.safeguarded import BOUND_IN_SPREADS
 from veilfit.stats.model.design import indicator, monomial_label
@@ -8,7 +10,12 @@ from veilfit.stats.model.spec import Spec
 from veilfit.stats.sums.pooled import Pooled
 from veilfit.stats.sums.ruling import hides_site_counts
 
+if TYPE_CHECKING:
+    from veilfit.results.fit import Fit
+
 _BLURRED_CENTRES_BOUND = 0.1
+_FEW_ROWS = 20
+_NOTABLE_BOUND = 0.1
 
 
 @dataclass(frozen=True)
@@ -47,3 +54,17 @@ def describe_safeguards(pooled: Pooled, study: Spec) -> Safeguards:
         withheld=withheld,
         exclusions_are_approximate=study.shapes_counts and not spec.exact,
     )
+
+
+def needlessly_noisy(fits: Sequence["Fit"]) -> list["Fit"]:
+    """The models that are under heavy jitter only because they differ from the first by a few rows."""
+    first, *others = fits
+    if not first.selection or first.selection.safeguards.cohort == "further":
+        return []
+    return [
+        fit
+        for fit in others
+        if fit.selection and set(fit.selection.subset) == set(first.selection.subset)
+        if fit.selection.safeguards.cohort == "further" and fit.selection.safeguards.bound > _NOTABLE_BOUND
+        if abs(fit.nobs - first.nobs) < max(_FEW_ROWS, 0.02 * first.nobs)
+    ]

@@ -1,5 +1,5 @@
 """Text, HTML, Markdown, CSV and plots. Views read results and compute no statistic.
 
-`models`, `study`, `outsourced` and `review` choose the words and fill `Table`s; `text`, `markdown` and `html` render
-them. Jinja2, matplotlib and Rich are slow to import, so each is loaded only when it has something to draw.
+Most modules choose the words, and fill `Table`s and `Chart`s, which `contents` lists. `text`, `markdown`, `html`,
+`word` and `svg` render them. Their libraries are slow to import, so each is loaded only when it is needed.
 """

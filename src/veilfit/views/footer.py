@@ -18,7 +18,7 @@ _FIT_LABELS = {
     "aic": "AIC",
     "bic": "BIC",
 }
-_ACCURACY_LABELS = {"brier": "Brier score", "auc": "AUC within sites"}
+_ACCURACY_LABELS = {"brier": "Brier score", "auc": "AUC within sites", "pooled_auc": "pooled AUC"}
 _IN_SENTENCES = {
     *("events", "sigma", "df_model"),
     *("f_statistic", "f_p_value", "lr_statistic", "lr_p_value", "wald_statistic", "wald_p_value"),
@@ -28,24 +28,31 @@ _COMMON = {*_FIT_LABELS, *_ACCURACY_LABELS, *_IN_SENTENCES, *_ONLY_IN_JSON}
 """Any other statistic, such as a family's extra parameter, is listed under its own name."""
 
 
-def footer_lines(fit: "Fit") -> list[str]:
-    statistics = {name: value for name, value in fit.statistics.items() if not math.isnan(value)}
+def footer_lines(fit: "Fit", min_cell: int = 1) -> list[str]:
+    statistics = _known_statistics(fit)
     extra_labels = {name: name for name in statistics if name not in _COMMON}
-    lines = [_size_line(fit, statistics)]
+    lines = [size_line(fit, min_cell)]
+    if "sigma" in statistics:
+        lines[0] += f"; residual standard error {number(statistics['sigma'])} on {fit.df_resid:,} df"
     for labels in (extra_labels, _FIT_LABELS, _ACCURACY_LABELS):
         if parts := [f"{label} {number(statistics[name])}" for name, label in labels.items() if name in statistics]:
             lines.append(", ".join(parts))
     return lines + _test_lines(fit, statistics)
 
 
-def _size_line(fit: "Fit", statistics: Mapping[str, float]) -> str:
+def _known_statistics(fit: "Fit") -> dict[str, float]:
+    return {name: value for name, value in fit.statistics.items() if not math.isnan(value)}
+
+
+def size_line(fit: "Fit", min_cell: int) -> str:
+    statistics, family = _known_statistics(fit), fit.estimate.family
     line = f"n = {fit.nobs:,}"
-    if fit.estimate.family.counts_events and "events" in statistics:
-        line += f", with {statistics['events']:,.0f} events"
+    if family.counts_events and "events" in statistics:
+        events = statistics["events"]
+        if not 0 < min(events, fit.nobs - events if family.is_binary else events) < min_cell:
+            line += f", with {events:,.0f} events"
     if fit.spec.site_effects:
         line += ", with an intercept for each site"
-    if "sigma" in statistics:
-        line += f"; residual standard error {number(statistics['sigma'])} on {fit.df_resid:,} df"
     return line
 
 

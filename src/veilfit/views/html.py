@@ -3,6 +3,8 @@
 import functools
 from typing import TYPE_CHECKING
 
+from veilfit.views.table import INDENT
+
 if TYPE_CHECKING:
     import jinja2
 
@@ -15,7 +17,7 @@ def render(template: str, **values: object) -> str:
 def _environment() -> "jinja2.Environment":
     import jinja2
 
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("veilfit.views"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -23,3 +25,5 @@ def _environment() -> "jinja2.Environment":
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.globals["indent"] = INDENT
+    return environment

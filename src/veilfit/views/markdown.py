@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from veilfit.text import markdown_text
-from veilfit.views.table import Table
+from veilfit.views.table import INDENT, Table
 
 
 def document(title: str, tables: Iterable[Table]) -> str:
@@ -19,7 +19,8 @@ def document(title: str, tables: Iterable[Table]) -> str:
 
 def _body(table: Table) -> str:
     def line(cells: Sequence[str]) -> str:
-        return f"| {' | '.join(map(markdown_text, cells))} |"
+        indent = "&emsp;" if cells[0].startswith(INDENT) else ""
+        return f"| {indent}{' | '.join(markdown_text(cell.removeprefix(INDENT)) for cell in cells)} |"
 
     alignments = [":--" if table.is_text(j) else "--:" for j in range(len(table.header))]
     return "\n".join([line(table.header), f"| {' | '.join(alignments)} |", *map(line, table.rows)])

@@ -1,11 +1,12 @@
 """The tables of one fitted model."""
 
-import re
 from typing import TYPE_CHECKING
 
 from veilfit.errors import listing
+from veilfit.views.contents import quoted_tables
 from veilfit.views.footer import footer_lines
 from veilfit.views.numbers import number, p_value
+from veilfit.views.remarks import remarks
 from veilfit.views.summary import Summary
 from veilfit.views.table import Table
 
@@ -32,15 +33,16 @@ def failure_text(estimate: "Estimate") -> str | None:
 
 
 def model_summary(fit: "Fit", alpha: float) -> Summary:
-    return Summary.of(model_tables(fit, alpha))
+    return Summary.of([*model_tables(fit, alpha), *quoted_tables(fit, alpha)])
 
 
-def model_tables(fit: "Fit", alpha: float = 0.05, diagnostics: bool = False) -> list[Table]:
+def model_tables(fit: "Fit", alpha: float = 0.05, diagnostics: bool = False, min_cell: int = 1) -> list[Table]:
+    """The coefficients as they were fitted."""
     title = fit.formula if fit.name == fit.formula else f"{fit.name}: {fit.formula}"
     if fit.failure:
-        return [Table(title, notes=[fit.failure, *_remarks(fit)])]
+        return [Table(title, notes=[fit.failure, *remarks(fit)])]
     header, rows = _coefficient_cells(fit, alpha, diagnostics)
-    coefficients = Table(title, header, rows, [*footer_lines(fit), *_remarks(fit)])
+    coefficients = Table(title, header, rows, [*footer_lines(fit, min_cell), *remarks(fit)])
     joint_tests = _joint_test_table(fit)
     return [coefficients, joint_tests] if joint_tests.rows else [coefficients]
 
@@ -76,25 +78,3 @@ def _joint_test_table(fit: "Fit") -> Table:
         if test["df"] > 1
     ]
     return Table(header=["Joint test", "df", "F" if fit.estimate.family.uses_t else "χ²", "p"], rows=rows)
-
-
-def _remarks(fit: "Fit") -> list[str]:
-    remarks = []
-    family, outcome = fit.estimate.family, fit.estimate.design.model.outcome
-    declared = [model.distribution for model in fit.spec.models if model.outcome == outcome]
-    other_titles = [other.title for other in declared if not other.is_least_squares]
-    if family.is_least_squares and other_titles:
-        remarks.append(
-            f"This is a {family.title} model of {outcome.label}, unlike the study's {other_titles[0]} model: "
-            "its coefficients are differences in the mean."
-        )
-    for offset in () if fit.failure else fit.estimate.design.model.bare_offsets:
-        if not re.search(r"log|(?<![a-z])ln", offset.column.lower()):
-            remarks.append(f"{offset.label} enters as it is. If it is an exposure, write offset(log({offset.label})).")
-    if fit.aliased:
-        remarks.append(f"Aliased with earlier terms, and so left out: {', '.join(fit.aliased)}")
-    if fit.estimate.withheld:
-        remarks.append(f"Withheld, since too few rows or events stand behind them: {', '.join(fit.estimate.withheld)}")
-    if references := ", ".join(fit.estimate.references):
-        remarks.append(f"The reference level has no rows, so the next level takes its place: {references}")
-    return remarks

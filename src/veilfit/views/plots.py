@@ -1,83 +1,100 @@
-"""The report's two figures."""
+"""A model's curves, and its calibration. No row is known, so none is drawn."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-
-from veilfit.views.numbers import number
-from veilfit.views.svg import MARK, SOFT, Plot, house_style, inline_plot
+from veilfit.stats.arrays import Floats
+from veilfit.stats.model.tokens import numeral
+from veilfit.views.chart import MARK, SOFT, Chart, chart_text
+from veilfit.views.effects import subject
+from veilfit.views.labels import factor_title, with_unit
+from veilfit.views.numbers import fixed, number, p_equals
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from veilfit.results.curve import FittedCurve
-
-# Narrow enough that the text is still legible when a phone shrinks the figure.
-_WIDTH_INCHES = 6
-_ROUND_RATIOS = [digit * 10.0**power for power in range(-4, 5) for digit in (1, 2, 5)]
-_LARGEST_EXPONENT = 700
+    from veilfit.results.fit import Fit
+    from veilfit.results.splines import Spline, SplineCurve
 
 
-def coefficient_plot(rows: Sequence[Mapping[str, Any]], ratio_name: str | None, figure_id: str) -> Plot | None:
-    """Of a fit's tidy rows. None if no slope has an interval."""
-    slopes = [row for row in rows if row["term"] != "Intercept" and math.isfinite(row["conf_low"])]
-    if not slopes:
-        return None
-    places = range(len(slopes))
-    estimates, lows, highs = ([row[key] for row in slopes] for key in ("estimate", "conf_low", "conf_high"))
-    with house_style():
-        figure, axes = _new_figure(height_inches=0.35 + 0.27 * len(slopes))
-        axes.axvline(0, color=SOFT, linewidth=1, linestyle="--")
-        axes.hlines(places, lows, highs, color=MARK, linewidth=1.5)
-        axes.plot(estimates, places, "o", color=MARK, markersize=4.5, gid="estimates")
-        axes.update_datalim([(0, 0)])
-        axes.set_yticks(places, [_label(row["term"], 36) for row in slopes])
-        axes.set_ylim(len(slopes) - 0.5, -0.5)
-        axes.grid(axis="x")
-        if ratio_name:
-            _mark_ratios(axes)
-        shown = f"{ratio_name}s, on a log scale," if ratio_name else "Coefficients"
-        return inline_plot(figure, f"{shown} with 95% confidence intervals.", figure_id)
-
-
-def curve_plot(curve: "FittedCurve", figure_id: str) -> Plot:
-    """No row is known, so none is drawn."""
-    predictor = f"{curve.predictor} ({curve.unit})" if curve.unit else curve.predictor
+def curve_chart(fit: "Fit", curve: "FittedCurve") -> Chart:
     site = " for the average site" if curve.is_for_average_site else ""
     caption = (
-        f"The fitted mean{site} with its 95% confidence band, within two standard deviations of the predictor's mean."
+        f"{subject(fit)}. The fitted mean{site} with its 95% confidence band, within two standard deviations of the "
+        "predictor's mean."
     )
-    with house_style():
-        figure, axes = _new_figure(height_inches=3.2)
-        axes.fill_between(curve.x, curve.conf_low, curve.conf_high, color=MARK, alpha=0.2, linewidth=0, gid="band")
-        axes.plot(curve.x, curve.mean, color=MARK, linewidth=1.5)
-        axes.set_xlabel(_label(predictor, 70))
-        axes.set_ylabel(_label(f"{curve.mean_name} {curve.outcome}", 36))
-        axes.grid()
-        return inline_plot(figure, caption, figure_id)
+    lines = (curve.x, curve.mean, curve.conf_low, curve.conf_high)
+    return Chart("curve", caption, partial(_draw_band, lines, with_unit(fit.spec.column[curve.predictor]), _mean(fit)))
 
 
-def _new_figure(height_inches: float) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(_WIDTH_INCHES, height_inches), layout="constrained")
-    axes = figure.add_subplot()
+def spline_charts(fit: "Fit", alpha: float) -> Iterator[Chart]:
+    for spline in fit.splines(alpha):
+        if curve := spline.curve:
+            column = fit.spec.column[spline.column]
+            against = "" if curve.reference is None else f", against {numeral(curve.reference)}"
+            held = "; ".join(_held(fit, name, value) for name, value in curve.held.items())
+            caption = (
+                f"{subject(fit)}, by {column.title}{against}: a restricted cubic spline with its pointwise "
+                f"{100 * (1 - alpha):.4g}% confidence band. Triangles mark the knots. Non-linearity: "
+                f"{p_equals(spline.nonlinearity['p_value'])}.{f' Held: {held}.' if held else ''}"
+            )
+            yield Chart("spline", caption, partial(_draw_spline, fit, spline, curve))
+
+
+def calibration_charts(fit: "Fit", alpha: float) -> Iterator[Chart]:
+    if groups := fit.estimate.calibration:
+        auc = fit.statistics.get("pooled_auc", math.nan)
+        counts = "pooled counts" if fit.spec.exact else "blurred counts"
+        caption = (
+            f"{subject(fit)}. Observed against predicted risk in {len(groups)} groups, on the rows that the model was "
+            f"fitted to. The pooled AUC is {fixed(auc, 2)}. Both come from {counts}."
+        )
+        yield Chart("calibration", caption, partial(_draw_calibration, fit), 3.4)
+
+
+def _mean(fit: "Fit") -> str:
+    return f"{fit.estimate.family.mean_name} {factor_title(fit.spec, fit.estimate.design.model.outcome)}"
+
+
+def _held(fit: "Fit", name: str, value: float | str) -> str:
+    column = fit.spec.column[name]
+    return f"{column.title} = {column.level_title(value) if isinstance(value, str) else number(value, 3)}"
+
+
+def _draw_band(lines: Sequence[Floats | list[float]], x_label: str, y_label: str, axes: "Axes") -> None:
+    x, estimate, low, high = lines
+    axes.fill_between(x, low, high, color=MARK, alpha=0.2, linewidth=0, gid="band")
+    axes.plot(x, estimate, color=MARK, linewidth=1.5)
     axes.locator_params(axis="x", nbins=6)
-    return figure, axes
+    axes.set_xlabel(chart_text(x_label, 70))
+    axes.set_ylabel(chart_text(y_label, 36))
+    axes.grid()
 
 
-def _mark_ratios(axes: Axes) -> None:
-    """The axis stays in coefficients, since their exponentials can overflow. Only its labels are ratios."""
-    low, high = axes.get_xlim()
-    ticks = [math.log(ratio) for ratio in _ROUND_RATIOS if low < math.log(ratio) < high]
-    if not 3 <= len(ticks) <= 7:
-        evenly_spaced = MaxNLocator(5).tick_values(low, high)
-        ticks = [tick for tick in evenly_spaced if low < tick < high and abs(tick) < _LARGEST_EXPONENT]
-    digits = max(3, 2 - math.floor(math.log10(high - low)))
-    axes.set_xticks(ticks, [number(math.exp(tick), digits) for tick in ticks])
+def _draw_spline(fit: "Fit", spline: "Spline", curve: "SplineCurve", axes: "Axes") -> None:
+    ratio_name = fit.estimate.family.ratio_name
+    y_label = _mean(fit) if curve.reference is None else ratio_name or "Difference"
+    lines = (curve.x, curve.estimate, curve.conf_low, curve.conf_high)
+    _draw_band(lines, with_unit(fit.spec.column[spline.column]), y_label, axes)
+    along_the_foot = axes.get_xaxis_transform()
+    axes.plot(spline.knots, [0.02] * len(spline.knots), "^", color=SOFT, markersize=4, transform=along_the_foot)
+    if curve.reference is not None:
+        axes.axhline(1 if ratio_name else 0, color=SOFT, linewidth=0.8, linestyle="--")
+    if curve.reference is not None and ratio_name:
+        axes.set_yscale("log", base=2)
+        axes.yaxis.set_major_formatter("{x:g}")
+        if max(curve.conf_high) < 4 * min(curve.conf_low):
+            axes.set_yscale("linear")
 
 
-def _label(text: str, most: int) -> str:
-    # XML cannot hold every character that a name can.
-    text = "".join(character if character.isprintable() else " " for character in text)
-    return text if len(text) <= most else text[: most - 1] + "…"
+def _draw_calibration(fit: "Fit", axes: "Axes") -> None:
+    _, predicted, observed = zip(*fit.estimate.calibration, strict=True)
+    top = min(1.15 * max(*predicted, *observed), 1)
+    axes.plot([0, top], [0, top], color=SOFT, linewidth=0.8, linestyle="--")
+    axes.plot(predicted, observed, "o", color=MARK, markersize=5, clip_on=False, gid="risks")
+    axes.set(xlim=(0, top), ylim=(0, top), xlabel="Predicted risk", ylabel="Observed risk", aspect="equal")
+    axes.locator_params(nbins=5)
+    axes.grid()

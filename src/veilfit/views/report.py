@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from veilfit.views.cohort import cohort_tables
+from veilfit.views.cohort import correlation_tables
 from veilfit.views.html import render
-from veilfit.views.methods import methods_paragraph
+from veilfit.views.manuscript import lead_sentence, manuscript_parts
+from veilfit.views.methods import methods_paragraphs
 from veilfit.views.models import model_tables
 from veilfit.views.study import closing_tables
 from veilfit.views.table import Table
@@ -14,27 +15,33 @@ if TYPE_CHECKING:
 
 
 def report_page(analysis: "Analysis") -> str:
-    # Nothing but a report needs matplotlib.
-    from veilfit.views.plots import coefficient_plot, curve_plot
+    # Nothing but a figure needs matplotlib.
+    from veilfit.views.svg import inline_svg
 
-    models = []
-    for index, fit in enumerate(analysis.models.values(), start=1):
-        plots = [coefficient_plot(fit.rows(), fit.estimate.family.ratio_name, f"coefficients-{index}")]
-        if curve := analysis.curve(fit):
-            plots.append(curve_plot(curve, f"curve-{index}"))
-        models.append({"tables": model_tables(fit, diagnostics=True), "plots": [plot for plot in plots if plot]})
-    researcher = analysis.study.terms.researcher.name
+    parts = [
+        (part, None if isinstance(part, Table) else inline_svg(part, f"{part.kind}-{position}"))
+        for position, part in enumerate(manuscript_parts(analysis))
+    ]
     return render(
         "report.html",
         title=analysis.title,
-        lead=f"{analysis.pooled.rows:,} rows from {analysis.owners} owners, for {researcher}",
-        notes=analysis.notes,
-        models=models,
-        closing_tables=closing_tables(analysis),
-        cohort_tables=cohort_tables(analysis.cohort),
-        methods=methods_paragraph(analysis),
+        lead=lead_sentence(analysis),
+        notes=[*analysis.notes, *analysis.advice],
+        parts=parts,
+        methods=methods_paragraphs(analysis),
+        appendix_tables=_appendix_tables(analysis),
         provenance_tables=_provenance_tables(analysis),
     )
+
+
+def _appendix_tables(analysis: "Analysis") -> list[Table]:
+    tables = []
+    for fit in analysis.models.values():
+        tables += model_tables(fit, diagnostics=True, min_cell=analysis.min_cell)
+    # The correlation of two levels would give the count of rows that have both.
+    variables = analysis.published_table1().variables
+    numbers = [variable.name for variable in variables if variable.summaries and all(variable.summaries)]
+    return tables + closing_tables(analysis) + correlation_tables(analysis.cohort, numbers)
 
 
 def _provenance_tables(analysis: "Analysis") -> list[Table]:

@@ -1,15 +1,17 @@
 """The sentences that say what the safeguards will do for an owner, and what they did to a study."""
 
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from veilfit.errors import listing
 
 if TYPE_CHECKING:
     from veilfit.owner.review import Review
+    from veilfit.results.fit import Fit
     from veilfit.results.safeguards import Safeguards
 
 # A blurred count of zero seldom exceeds this.
-_NOISE_IN_A_COUNT = 5
+NOISE_IN_A_COUNT = 5
 
 
 def safeguard_lines(review: "Review") -> list[str]:
@@ -53,10 +55,35 @@ def safeguard_notes(safeguards: "Safeguards") -> list[str]:
             note += f" For the smallest level the bound is {safeguards.bound_for_small_levels:.2g} standard errors."
         notes.append(note)
     if safeguards.left_out is not None:
-        count = f"About {safeguards.left_out:,}" if safeguards.left_out > _NOISE_IN_A_COUNT else "Few or no"
+        count = f"About {safeguards.left_out:,}" if safeguards.left_out > NOISE_IN_A_COUNT else "Few or no"
         notes.append(f"{count} rows were left out because too few others were like them; that count is blurred.")
     if safeguards.withheld:
         notes.append(f"Withheld for too few rows or events: {listing(safeguards.withheld, 20)}.")
     if safeguards.exclusions_are_approximate:
         notes.append("Counts of excluded rows are approximate, since the study has conditions or missing codes.")
     return notes
+
+
+def further_cohort_notes(fits: Iterable["Fit"]) -> list[str]:
+    """For each model whose jitter is not the first model's."""
+    first, *others = [(fit.name, fit.selection.safeguards) for fit in fits if fit.selection]
+    notes = []
+    for name, own in others:
+        if own.cohort == "further" and (first[1].cohort, first[1].jitter) != (own.cohort, own.jitter):
+            note = (
+                f"Model {name!r} is on a further cohort, whose jitter (SD {own.jitter:.2g}) hides the rows by which it "
+                f"differs. Its bound is {own.bound:.2g} standard errors"
+            )
+            small_levels = f", and {own.bound_for_small_levels:.2g} for the smallest level"
+            notes.append(f"{note}{small_levels if own.bound_for_small_levels > 1.05 * own.bound else ''}.")
+    return notes
+
+
+def shared_cohort_advice(noisy: Sequence["Fit"]) -> list[str]:
+    if not noisy:
+        return []
+    return [
+        f"Only a few rows set {listing(repr(fit.name) for fit in noisy)} apart from the first model, and hiding them "
+        "costs heavy jitter. With `shared_cohort = true`, all models would use the rows that are complete for all of "
+        "them, under light jitter."
+    ]

@@ -1,11 +1,16 @@
 """A whole study as a summary, as Markdown and as CSV."""
 
+import itertools
+import math
+import string
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from veilfit.errors import listing
 from veilfit.views import markdown
-from veilfit.views.cohort import cohort_tables
+from veilfit.views.cohort import correlation_tables, exclusions_line, table1_table
+from veilfit.views.contents import quoted_tables, study_tables
 from veilfit.views.csv import csv_text
 from veilfit.views.models import model_tables
 from veilfit.views.numbers import number, p_value
@@ -22,7 +27,7 @@ def study_summary(analysis: "Analysis", table1: bool, diagnostics: bool) -> Summ
     facts = f"{analysis.owners} owners, {analysis.pooled.rows:,} rows used, {analysis.excluded:,} excluded"
     if analysis.rounds > 1:
         facts += f", {analysis.rounds} rounds"
-    heading = Table(analysis.title, notes=[facts, *analysis.notes])
+    heading = Table(analysis.title, notes=[facts, *analysis.notes, *analysis.advice])
     return Summary.of([heading, *_tables(analysis, table1, diagnostics)])
 
 
@@ -33,6 +38,19 @@ def study_markdown(analysis: "Analysis") -> str:
 
 def study_csv(analysis: "Analysis") -> str:
     return csv_text([{"model": name} | row for name, fit in analysis.models.items() for row in fit.rows()])
+
+
+def covariance_csv(analysis: "Analysis") -> str:
+    """One row for each pair of a model's estimated terms. `df` is that of t, and is empty for z."""
+    rows = []
+    for name, fit in analysis.models.items():
+        estimate, covariance = fit.estimate, fit.estimate.covariance.tolist()
+        df = fit.df_resid if estimate.family.uses_t else None
+        known = [(j, row) for j, row in enumerate(fit.rows()) if not math.isnan(row["estimate"])]
+        for (j, row), (k, other) in itertools.product(known, known):
+            shared = {"model": name, "term": row["term"], "estimate": row["estimate"], "df": df}
+            rows.append(shared | {"other_term": other["term"], "covariance": covariance[j][k]})
+    return csv_text(rows)
 
 
 def gas_line(analysis: "Analysis") -> str:
@@ -55,25 +73,35 @@ def _tidy_table(title: str, rows: Sequence[Mapping[str, object]]) -> Table:
 
 
 def _tables(analysis: "Analysis", table1: bool, diagnostics: bool) -> list[Table]:
-    tables = cohort_tables(analysis.cohort) if table1 else []
+    tables = []
+    if table1:
+        described = table1_table(analysis)
+        notes = [*described.notes, exclusions_line(analysis)]
+        tables = [replace(described, title=f"Table 1. {described.title}", notes=notes)]
+        tables += correlation_tables(analysis.cohort, analysis.cohort.variables)
     for fit in analysis.models.values():
-        tables += model_tables(fit, diagnostics=diagnostics)
-    return tables + closing_tables(analysis)
+        tables += model_tables(fit, diagnostics=diagnostics, min_cell=analysis.min_cell)
+        tables += quoted_tables(fit, min_cell=analysis.min_cell)
+    return tables + study_tables(analysis) + closing_tables(analysis)
 
 
 def _comparison_table(comparisons: Sequence["Comparison"]) -> Table:
-    rows = []
+    cohorts = dict.fromkeys(row["cohort"] for row in comparisons)
+    rows, letters = [], dict(zip(cohorts, string.ascii_uppercase, strict=False))
     for row in comparisons:
-        cells = [row["model"], row["against"] or "", f"{row['df_residual']:,}"]
+        cells = [row["model"], row["against"] or "", letters[row["cohort"]], f"{row['n']:,}", f"{row['df_residual']:,}"]
         cells += [number(row["deviance"]), number(row["aic"]), number(row["bic"])]
         if row["test"]:
             cells += [f"{row['test']} = {number(row['statistic'], 4)} on {row['df']} df", p_value(row["p_value"])]
         else:
             cells += ["", ""]
         rows.append(cells)
-    header = ["Model", "Tested against", "Residual df", "Deviance", "AIC", "BIC", "Test", "p"]
-    note = "AIC and BIC compare only models of one outcome and family. These tests are not the robust ones."
-    return Table("Comparison of models", header, rows, [note], text_columns=2)
+    header = ["Model", "Tested against", "Rows", "n", "Residual df", "Deviance", "AIC", "BIC", "Test", "p"]
+    note = (
+        "Models with the same letter have the same rows. AIC and BIC compare only such models, of one outcome and "
+        "family. These tests are not the robust ones."
+    )
+    return Table("Comparison of models", header, rows, [note], text_columns=3)
 
 
 def _ridge_table(ridge: "Ridge") -> Table:

@@ -1,16 +1,18 @@
-"""Turns a matplotlib figure into SVG that can stand inside a page."""
+"""Draws a chart: as SVG that can stand inside a page, or as an SVG or PNG file."""
 
 import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import Literal
 from xml.etree import ElementTree
 
 import matplotlib.style
 from matplotlib.figure import Figure
 
-INK, SOFT, RULE, MARK = "#1c2430", "#566070", "#d9dee5", "#1f62b0"
+from veilfit.views.chart import INK, MARK, RULE, SOFT, WIDTH_INCHES, Chart
+
+_DOTS_PER_INCH = 300
 # The stylesheet sets these variables, so that a figure follows the page into dark mode.
 _CSS_VARIABLES = {INK: "--ink", SOFT: "--soft", RULE: "--rule", MARK: "--mark"}
 
@@ -35,15 +37,8 @@ _STYLE = {
 }
 
 
-@dataclass(frozen=True)
-class Plot:
-    svg: str
-    """Markup, in which all text is already escaped."""
-    caption: str
-
-
 @contextmanager
-def house_style() -> Iterator[None]:
+def _house_style() -> Iterator[None]:
     """Draw and save inside this. It sets the user's own matplotlib settings aside."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # matplotlib only measures the text. The browser draws it, with its own fonts.
@@ -52,11 +47,20 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def inline_plot(figure: Figure, caption: str, figure_id: str) -> Plot:
-    """`figure_id` must be unique in the page. It begins every id inside the figure."""
+def image(chart: Chart, kind: Literal["svg", "png"], transparent: bool = False) -> bytes:
     saved = io.BytesIO()
-    figure.savefig(saved, format="svg", transparent=True)
-    root = ElementTree.fromstring(saved.getvalue())
+    with _house_style():
+        figure = Figure(figsize=(WIDTH_INCHES, chart.height_inches), layout="constrained")
+        chart.draw(figure.add_subplot())
+        # A very long figure must not exhaust the memory.
+        dots = min(_DOTS_PER_INCH, 9000 / chart.height_inches)
+        figure.savefig(saved, format=kind, dpi=dots, transparent=transparent, metadata={"Date": None})
+    return saved.getvalue()
+
+
+def inline_svg(chart: Chart, figure_id: str) -> str:
+    """`figure_id` must be unique in the page. It begins every id inside the figure."""
+    root = ElementTree.fromstring(image(chart, "svg", transparent=True))
     for element in root.iter():
         # HTML needs no namespaces.
         element.tag = _local_name(element.tag)
@@ -64,11 +68,11 @@ def inline_plot(figure: Figure, caption: str, figure_id: str) -> Plot:
         _prefix_ids(element.attrib, figure_id)
         _use_page_colours(element.attrib)
     for parent in list(root.iter()):
-        # The metadata holds the date, and the style sheet would apply to the whole page.
+        # The metadata is of no use, and the style sheet would apply to the whole page.
         parent[:] = [child for child in parent if child.tag not in ("metadata", "style")]
-    root.attrib |= {"id": figure_id, "role": "img", "aria-label": caption}
+    root.attrib |= {"id": figure_id, "role": "img", "aria-label": chart.caption}
     # ElementTree escapes all text and attributes.
-    return Plot(ElementTree.tostring(root, encoding="unicode"), caption)
+    return ElementTree.tostring(root, encoding="unicode")
 
 
 def _local_name(name: str) -> str:

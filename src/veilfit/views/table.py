@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+INDENT = "  "
+"""Starts the first cell of a row that belongs to the heading above it."""
+
 
 @dataclass(frozen=True)
 class Table:

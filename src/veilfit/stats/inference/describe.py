@@ -27,8 +27,8 @@ class Description(TypedDict):
     q1: float
     median: float
     q3: float
-    missing: int
-    """The group's rows that lack the variable."""
+    missing: int | None
+    """The group's rows that lack the variable. None where the group's eligible rows were not counted."""
 
 
 def groups(pooled: Pooled) -> dict[str | None, Combination]:
