@@ -1,10 +1,14 @@
 import shutil
+from xml.etree import ElementTree
 
+import docx
 import matplotlib
 import pytest
 from playwright.sync_api import sync_playwright
 from support.clinic import hospitals
 from support.world import described
+
+from veilfit import HomeError
 
 HOSTILE = """</title></text></svg><script>window.hacked=1</script><img src=x onerror="window.hacked=1">'&amp;"""
 
@@ -84,3 +88,20 @@ def test_figures_keep_their_text_and_ids_and_follow_the_page(page, priced):
     light = ink(color_scheme="light")
     assert ink(color_scheme="dark") != light
     assert ink(color_scheme="dark", media="print") == light
+
+
+def test_labels_stay_text_in_word_and_in_the_figures(fit, tmp_path):
+    label = HOSTILE[:40] + "\ufffe"
+    columns = {"age": {"label": label}, "arm": {"levels": ["a", "b", "c"], "labels": ["a", label, "c"]}}
+    settings = described(title=label, models={"../" + label: {"formula": "stay ~ age + arm"}}, columns=columns)
+    analysis = fit(settings, hospitals())
+    analysis.to_word(tmp_path / "paper.docx")
+    assert HOSTILE[:40] + " " in [
+        cell.text for cell in docx.Document(tmp_path / "paper.docx").tables[1].column_cells(0)
+    ]
+    flow, _, forest, _ = analysis.save_figures(tmp_path / "figures")
+    assert HOSTILE[:30] in "".join(ElementTree.parse(forest).getroot().itertext())
+    assert not [element for element in ElementTree.parse(flow).iter() if "script" in element.tag]
+    (tmp_path / "taken.docx").write_text("mine")
+    with pytest.raises(HomeError, match="exists already"):
+        analysis.to_word(tmp_path / "taken.docx")

@@ -65,7 +65,10 @@ def published_table1(cohort: Cohort, spec: Spec, min_cell: int) -> Table1:
 def _variable(descriptions: list[Description], spec: Spec, cohort: Cohort, groups: list[int], least: int) -> Variable:
     name = descriptions[0]["variable"]
     by_level = {level: list(own) for level, own in itertools.groupby(descriptions, lambda row: row["level"])}
-    first = next(iter(by_level.values()))
+    order = list(cohort.group_sizes)
+    first = sorted(next(iter(by_level.values())), key=lambda row: order.index(row["group"]))
+    # With many groups, quartiles are known only for all rows.
+    groups = groups if len(first) == len(order) else []
     is_number, is_apart = None in by_level, name in cohort.on_eligible_rows
     is_flag = is_number and _is_flag(spec, first[0])
     # In the interval from 0 to 1, a mean may be a share, which is as good as a count.
@@ -75,7 +78,7 @@ def _variable(descriptions: list[Description], spec: Spec, cohort: Cohort, group
         ones = [round(row["n"] * row["mean"]) if 0 <= row["mean"] <= 1.001 else 0 for row in first]
         counts = [ones, [max(row["n"] - count, 0) for row, count in zip(first, ones, strict=True)]]
     else:
-        counts = [[row["n"] for row in own] for own in by_level.values()]
+        counts = [[row["n"] for row in own] for own in ([first] if is_number else by_level.values())]
     known = np.sum(counts, axis=0).tolist()
     has_missing_row = bool(first[0]["missing"]) and not is_apart
     if has_missing_row:
