@@ -58,9 +58,9 @@ def fixed_study(name, version):
 
 def answers(study, totals):
     """What follows from a study and from each round's totals, in units of their slots."""
-    schedule, transcript, rounds = study.outline.schedule, Transcript(study, KEY), []
+    transcript, rounds = Transcript(study, KEY), []
     for number, units in enumerate(totals, start=1):
-        layout, packing = schedule.layouts[schedule.stage(number)], study.packing(number)
+        packing = study.packing(number).narrowed(transcript.state.layout)
         pads = Pads(study.outline.pad_context, number, transcript.input, KEY.public.n, packing.size)
         rounds.append(
             {
@@ -69,7 +69,7 @@ def answers(study, totals):
                 "pads": digest(pads.net(OWNERS[0], study.terms.owners, study.terms.owners)),
             }
         )
-        transcript.state.advance(from_units(layout, units, 3))
+        transcript.state.advance(from_units(packing.layout, units, 3))
     assert transcript.state.is_over
     return {"id": study.id, "sizes": study.outline.sizes, "rounds": rounds}
 
@@ -83,10 +83,12 @@ def real_totals(name):
         world = World(Path(folder))
         study = world.draw_up(STUDIES[name])
         world.run(study, hospitals())
-        key = world.key(study)
+        key, state = world.key(study), study.outline.schedule.begin()
         for number, posted in world.researcher.archived(study).items():
             product = key.public.multiply([post.submission.ciphertexts for post in posted])
-            yield study.packing(number).unpack(key.decrypt(product), 3)
+            packing = study.packing(number).narrowed(state.layout)
+            yield (units := packing.unpack(key.decrypt(product)[: packing.size], 3))
+            state.advance(from_units(packing.layout, units, 3))
 
 
 def write(version):

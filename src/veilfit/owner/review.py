@@ -280,13 +280,15 @@ def check(
             scan.problems.add(Problem(whole, name, cause))
         try:
             for position, plan in enumerate(schedule.cohorts):
-                to_units(plan.moments.layout, plan.moments.sums_of(scan.site_moments(position)), len(study.owners))
+                to_units(
+                    plan.moments.widest_layout, plan.moments.sums_of(scan.site_moments(position)), len(study.owners)
+                )
         except DataError as error:
             for cause in str(error).splitlines():
                 scan.problems.add(Problem(whole, None, cause))
     elif not scan.problems:
         gaps = listing(f"{name} is missing in {count:,}" for name, count in scan.missing.most_common() if count)
-        lack = "complete" if sum(scan.ineligible.values()) < max(scan.rows_read, 1) else "eligible"
+        lack = "complete and meets the study's conditions" if schedule.spec.conditions else "complete"
         detail = gaps or f"there are {counted(scan.rows_read, 'row')}"
         cause = f"no row is {lack} ({detail}). Check the file, or `veilfit decline` the study."
         scan.problems.add(Problem(whole, None, cause))

@@ -34,11 +34,12 @@ class Packing:
                 del room[target]
 
     def narrowed(self, layout: Layout | None) -> "Packing":
-        """For a round that carries only part of the layout."""
-        if layout is None or len(layout) == len(self.layout):
+        """For a round that carries only part of the layout, or whose slots have been placed by the screen."""
+        if layout is None:
             return self
+        narrowed = Packing(layout, self.n)
         # Fewer slots can, by bad luck, pack worse.
-        return min(self, Packing(layout, self.n), key=lambda packing: packing.size)
+        return narrowed if narrowed.size <= self.size else Packing(self.layout | layout, self.n)
 
     @property
     def size(self) -> int:

@@ -24,6 +24,8 @@ from veilfit.stats.sums.ruling import SCREEN
 from veilfit.stats.sums.slots import Layout, SumKey, Sums, Totals, count_slot
 
 MOST_CELLS = 30_000
+# A level this large needs no more than the lightest jitter.
+_MOST_LEVEL_ROWS = 10_000
 
 
 class ScreenedSite(SiteRows, Protocol):
@@ -76,23 +78,20 @@ class Screen(Statistic[Screened | None, bool]):
             for group in counters.cell_groups(groups, columns):
                 limits |= {Count("sites", group): 1, Count("few", group): MIN_CELL - 1}
                 if len(columns) == 1:
-                    limits[Count("rows", group)] = share
+                    limits[Count("rows", group)] = _MOST_LEVEL_ROWS
         for name, level in counters.departure_groups(groups):
             group = counters.departure_group(name, level)
             limits |= {Count("sites", group): 1, Count("few", group): MIN_CELL - 1}
         for name in groups.numbers:
             limits |= {Count("sites", counters.many_values(name)): 1, Count("sites", counters.over_two_values(name)): 1}
-        for atom in magnitudes.measured_atoms(groups, self.monomials):
-            limits[magnitudes.negatives(atom)] = magnitudes.MOST_COUNTED_ROWS
-            for kind in magnitudes.KINDS:
-                for group in magnitudes.magnitude_groups(groups, atom, kind):
-                    limits |= {Count("sites", group): 1, Count("rows", group): magnitudes.MOST_COUNTED_ROWS}
+        for measured in self._magnitudes:
+            limits |= measured.limits()
         limits |= dict.fromkeys(verdict.SITE_FLAGS, 1) | dict.fromkeys(verdict.ROW_COUNTS, share)
         limits |= dict.fromkeys(verdict.DIFFERING_FROM, verdict.MOST_DIFFERING_ROWS)
         for other in self.cohort.related:
             limits.update(zip(verdict.cohort_counts(other), (1, verdict.MOST_DIFFERING_ROWS), strict=True))
 
-        noise = {"sites": 0, "few": 2 * MOST_COUNT_NOISE, "rows": 2 * MOST_COUNT_NOISE}
+        noise = {"sites": 0, "few": MOST_COUNT_NOISE, "rows": MOST_COUNT_NOISE}
         return {key: count_slot(self.owners * (limit + noise[key.counter])) for key, limit in limits.items()}
 
     @property
@@ -110,12 +109,18 @@ class Screen(Statistic[Screened | None, bool]):
         counts = dict.fromkeys(cast(list[Count], list(self.layout)), 0) | self._own_counts(site)
         blurred = [key for key in counts if key.counter != "sites"]
         for key, noise in zip(blurred, site.blur("screen", len(blurred)), strict=True):
-            counts[key] += noise + (site.shared_blur(repr(key)) if key in self.repeated else 0)
+            noise += site.shared_blur(repr(key)) if key in self.repeated else 0
+            counts[key] += min(max(noise, -MOST_COUNT_NOISE), MOST_COUNT_NOISE)
         return {key: Fraction(count) for key, count in counts.items()}
 
     def update(self, state: Screened | None, totals: Totals) -> Screened:
         counts = {cast(Count, key): int(total) for key, total in totals.sums.items()}
         return Screened(self.groups, self.monomials, self.owners, counts, self.cohort)
+
+    @property
+    def _magnitudes(self) -> list[magnitudes.Magnitudes]:
+        atoms = magnitudes.measured_atoms(self.groups, self.monomials)
+        return [magnitudes.Magnitudes(atom, kind) for atom in atoms for kind in magnitudes.KINDS]
 
     def _own_counts(self, site: ScreenedSite) -> dict[Count, int]:
         groups, counts = self.groups, verdict.study_counts(self.monomials, len(site.weights), site.reuse)
@@ -130,10 +135,12 @@ class Screen(Statistic[Screened | None, bool]):
         for name in groups.numbers:
             counts[Count("sites", counters.many_values(name))] = int((name,) not in site.counts)
             counts[Count("sites", counters.over_two_values(name))] = int(site.counts.value_count(name) > 2)
-        for atom in magnitudes.measured_atoms(groups, self.monomials):
-            counts.update(magnitudes.magnitude_counts(groups, atom, site.values))
+        for measured in self._magnitudes:
+            counts.update(measured.counts(site.values))
         return counts
 
     def _three_counters(self, group: Group, size: int) -> dict[Count, int]:
         counts = {Count("sites", group): int(size >= MIN_CELL), Count("few", group): size if size < MIN_CELL else 0}
-        return counts | ({Count("rows", group): size} if Count("rows", group) in self.layout else {})
+        return counts | (
+            {Count("rows", group): min(size, _MOST_LEVEL_ROWS)} if Count("rows", group) in self.layout else {}
+        )

@@ -77,7 +77,7 @@ class Screened:
         return self.totals[ROWS]
 
     def scale(self, atom: Atom) -> Scale | None:
-        return magnitudes.scale(self.groups, atom, self.totals)
+        return magnitudes.scale(atom, self.totals)
 
     def sites(self, group: Group) -> int:
         return self.totals[Count("sites", group)]
@@ -94,6 +94,10 @@ class Screened:
 
     def has_over_two_values(self, name: str) -> bool:
         return name in self.groups.few and self.sites(counters.over_two_values(name)) >= CROWD_SITES
+
+    def has_two_values(self, name: str) -> bool:
+        """At no site are there more, and they are a crowd."""
+        return not self.sites(counters.over_two_values(name)) and sum(map(self.is_crowd, self.values_of(name))) == 2
 
     def varies_within_sites(self, name: str, level: int | None = None) -> bool:
         return self.is_crowd(counters.departure_group(name, level))
@@ -127,15 +131,18 @@ class Screened:
         if spec.exact:
             return Ruling(is_screened=True, leader=self.leader)
         withheld = frozenset(self.withheld_terms())
+        atoms = magnitudes.measured_atoms(self.groups, self.monomials)
+        octaves = {atom: magnitudes.Magnitudes(atom, "size").octave(self.totals) or 0 for atom in atoms}
+        ruling = Ruling(LIGHT_SPREAD, True, withheld, thin_levels, leader=self.leader, octaves=octaves, rows=self.rows)
         if not self.further_spread:
-            return Ruling(LIGHT_SPREAD, True, withheld, thin_levels, leader=self.leader)
+            return ruling
         level_spreads = {
             (name, group.codes[0]): jitter.level_spread(self.totals[Count("rows", group)])
             for name in spec.column
             for group in (() if self.has_many_values(name) else self.values_of(name))
             if self.is_occupied(group)
         }
-        return Ruling(self.further_spread, True, withheld, thin_levels, True, level_spreads, self.leader)
+        return replace(ruling, spread=self.further_spread, is_further=True, level_spreads=level_spreads)
 
     def withheld_terms(self) -> Iterator[Monomial]:
         """Rows are never left out for their outcome. Where events are no crowd, the sums that carry them stay home."""

@@ -41,7 +41,7 @@ class PiecewiseLikelihood(HazardLikelihood):
     def derivatives(self) -> Derivatives:
         axes, events = self.step.trial.axes, self.weights * self.outcomes
         by_piece = np.bincount(self.placed.last, events, len(self.pieces))
-        expected_by_piece = self.hazards * self.placed.exposure(self.weights * self.risks)
+        expected_by_piece = self._expected_by_piece
         log_likelihood = float(events @ self.eta + by_piece @ self.extra - expected_by_piece.sum())
         score = np.concatenate([self.columns @ (events - self.weights * self.expected), by_piece - expected_by_piece])
         own, cross = self._information(0)
@@ -82,7 +82,17 @@ class PiecewiseLikelihood(HazardLikelihood):
         """By column and piece. Only the errors depend on them, so they can be smoothed."""
         moments = np.array([self.placed.exposure(self.weights * self.risks * column) for column in self.columns])
         moments = moments.reshape(self.size, len(self.pieces)) * self.hazards
-        return moments @ self.pieces.smoothing if self.setting.hides_counts else moments
+        if not self.setting.hides_counts:
+            return np.asarray(moments)
+        # Only departures from the last round's pooled means are smoothed, so that a constant column stays exact.
+        inverse = np.linalg.inv(self.step.trial.axes)
+        earlier = (inverse.T @ inverse)[:, self.size :].sum(axis=1)
+        level = np.outer(earlier[: self.size] / earlier[self.size :].sum(), self._expected_by_piece)
+        return np.asarray(level + (moments - level) @ self.pieces.smoothing)
+
+    @cached_property
+    def _expected_by_piece(self) -> Floats:
+        return self.hazards * self.placed.exposure(self.weights * self.risks)
 
     def _information(self, power: int) -> tuple[Floats, Floats]:
         """Among the coefficients, and between them and the hazards, under that power of the trend."""

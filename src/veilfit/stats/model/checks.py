@@ -120,7 +120,7 @@ def _check_survival(spec: "Spec", model: Model, where: str) -> None:
         model.strata or model.offsets or model.random or any(term[1:] for term in model.terms)
     ):
         raise ValueError(f"{where}: write Surv(time, event) ~ group, or ~ 1")
-    if model.breaks and model.breaks[0] <= 0:
+    if model.breaks and model.breaks[0] < 1e-6:
         raise ValueError(f"{where}: breaks are times after zero")
     strata = math.prod(len(spec.column[name].levels or ()) for name in model.groupings)
     if not (spec.site_effects and family.is_fitted) and (

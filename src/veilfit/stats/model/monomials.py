@@ -7,6 +7,9 @@ from veilfit.stats.model.design import ONE, Monomial, design_of, indicator, time
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.model.terms import MAX_TERMS
 
+JITTERED_DIGITS = 29
+_DIGITS_WITHOUT_POWERS = 23
+
 
 class StudyMonomials:
     def __init__(self, spec: Spec) -> None:
@@ -44,6 +47,12 @@ class StudyMonomials:
         centred_columns = range(1, len(self.basis) if spec.site_effects else 0)
         self.centred = list(itertools.combinations_with_replacement(centred_columns, 2))
         """The pairs of the basis that are summed after centring within each site."""
+
+    @property
+    def jittered_digits(self) -> int:
+        """Significant ones in a site's sums: enough to tell collinear columns from nearly collinear ones."""
+        has_powers = any(sum(power for atom, power in term if atom.kind != "level") > 1 for term in self.basis)
+        return JITTERED_DIGITS if has_powers else _DIGITS_WITHOUT_POWERS
 
     def raw_without(self, withheld: frozenset[Monomial]) -> set[Monomial | None]:
         """The uncentred sums that are still needed when these columns of the basis are withheld."""

@@ -166,7 +166,7 @@ class ModelFit(Statistic[FitState, Step]):
         layout, sums = self.layout_for(request), dict[SumKey, float]()
 
         def overflows() -> bool:
-            limits = {slot: slot.limit / 10**slot.decimals / self.owners for slot in set(layout.values())}
+            limits = {slot: float(slot.limit * slot.unit / self.owners) for slot in set(layout.values())}
             return not all(abs(value) < limits[layout[key]] for key, value in sums.items())
 
         with np.errstate(over="ignore", invalid="ignore"):
@@ -258,10 +258,16 @@ class ModelFit(Statistic[FitState, Step]):
             return base.fit_slot(self.spec, self.owners, self.design, largest, finer)
 
         layout: Layout = {OVERFLOWS: count_slot(self.owners)}
+        is_wide = self.spec.exact or not self.family.is_binary
         if has_derivatives:
-            layout |= dict.fromkeys(base.triangle(INFORMATION, parameters), slot(10**6 if self.spec.exact else 250))
-            layout |= dict.fromkeys(base.rectangle(SCORE, parameters), slot(10**10, finer=3))
-            layout |= dict.fromkeys([LOG_LIKELIHOOD, DEVIANCE, *map(Named, self._extra_sums)], slot(10**24))
+            layout |= dict.fromkeys(base.triangle(INFORMATION, parameters), slot(10**6 if self.spec.exact else 30))
+            layout |= dict.fromkeys(
+                base.rectangle(SCORE, parameters), slot(10**10 if is_wide else 10**5, finer=3 if is_wide else 2)
+            )
+            layout |= dict.fromkeys(
+                [LOG_LIKELIHOOD, DEVIANCE, *map(Named, self._extra_sums)],
+                slot(10**24 if is_wide else 100 * self.spec.max_rows),
+            )
         for rider in self.riders if has_riders else ():
             layout |= rider.layout(size, parameters)
         return layout

@@ -12,8 +12,18 @@ from veilfit.stats.statistics.base import Results, Statistic
 from veilfit.stats.statistics.site import SiteMoments, SiteRows
 from veilfit.stats.sums import algebra
 from veilfit.stats.sums.pooled import EXCLUDED, Centred, Ineligible, Missing, Pooled, Product
-from veilfit.stats.sums.ruling import JITTERED_DIGITS, LIGHT_SPREAD, SCREEN, Ruling
-from veilfit.stats.sums.slots import Layout, Named, SumKey, Sums, Totals, count_slot, monomial_slot, significant
+from veilfit.stats.sums.ruling import LIGHT_SPREAD, SCREEN, Ruling
+from veilfit.stats.sums.slots import (
+    Layout,
+    Named,
+    SumKey,
+    Sums,
+    Totals,
+    count_slot,
+    monomial_slot,
+    scaled_slot,
+    significant,
+)
 
 ROWS, JITTERED_SITES = Named("rows, unweighted"), Named("jittered sites")
 LEFT_OUT, EMPTY_SITES = Named("rows left out"), Named("sites with no row left")
@@ -44,6 +54,11 @@ class Moments(Statistic[Ruling | Pooled, Ruling]):
 
     @cached_property
     def layout(self) -> Layout:
+        return self.layout_for(Ruling())
+
+    @cached_property
+    def widest_layout(self) -> Layout:
+        """All that the declared ranges allow. A site can check its sums against this before the screen."""
         spec, basis = self.spec, self.monomials.basis
         squares = {times(monomial, monomial) for monomial in basis}
         layout: Layout = {
@@ -61,6 +76,15 @@ class Moments(Statistic[Ruling | Pooled, Ruling]):
             layout |= {EMPTY_SITES: count_slot(self.owners)} if spec.site_effects else {}
         return layout | dict.fromkeys(counts, count_slot(spec.max_rows))
 
+    def layout_for(self, request: Ruling) -> Layout:
+        layout, basis = dict(self.widest_layout), self.monomials.basis
+        if not self.spec.has_rounds or self.spec.exact:
+            return layout
+        products: dict[SumKey, Monomial] = {Product(product): product for product in self.monomials.raw}
+        products |= {Centred(i, j): basis[i] + basis[j] for i, j in self.monomials.centred}
+        digits = self.monomials.jittered_digits
+        return layout | {key: scaled_slot(product, digits, self.owners, request) for key, product in products.items()}
+
     @property
     def singles_out(self) -> list[Monomial]:
         basis = self.monomials.basis
@@ -74,14 +98,14 @@ class Moments(Statistic[Ruling | Pooled, Ruling]):
         return state if isinstance(state, Ruling) else None
 
     def commitment(self, request: Ruling) -> object:
-        return [sorted(request.withheld), request.is_further]
+        return [sorted(request.withheld), request.is_further, request.rows, list(request.octaves.values())]
 
     def contribute(self, request: Ruling, site: SiteRows) -> Sums:
         moments = site.moments()
         sums = dict(self.sums_of(moments, request.withheld))
         if moments.is_jittered:
             # Digits beyond those of the weights would show single rows again.
-            sums = {key: significant(value, JITTERED_DIGITS) for key, value in sums.items()}
+            sums = {key: significant(value, self.monomials.jittered_digits) for key, value in sums.items()}
         counts = {ROWS: moments.rows, JITTERED_SITES: moments.is_jittered, LEFT_OUT: moments.left_out}
         counts[EMPTY_SITES] = not moments.rows
         return sums | {key: Fraction(count) for key, count in counts.items() if key in self.layout}

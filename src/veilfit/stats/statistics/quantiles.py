@@ -84,6 +84,10 @@ class Quantiles(Statistic[Counting, Counting]):
         slot = histogram_slot(self.owners) if self.spec.has_rounds else count_slot(2 * self.spec.max_rows)
         return {key: slot for atom in self.atoms for group in self._tallied for key in self._keys(atom, group)}
 
+    def layout_for(self, request: Counting) -> Layout:
+        counted = {atom.column for atom in request.grids}
+        return {key: slot for key, slot in self.layout.items() if isinstance(key, Tally) and key.column in counted}
+
     @property
     def singles_out(self) -> Sequence[Monomial]:
         return ()
@@ -92,7 +96,8 @@ class Quantiles(Statistic[Counting, Counting]):
         if not (screened := earlier.get(SCREEN)):
             ranges = {atom: self.spec.column[atom.column].range for atom in self.atoms}
             return Counting({atom: Grid("range", *ends) for atom, ends in ranges.items() if ends}, 1)
-        scales = {atom: screened.scale(atom) for atom in self.atoms if ((atom, 1),) not in screened.ruling.withheld}
+        varied = [atom for atom in self.atoms if not screened.has_two_values(atom.column)]
+        scales = {atom: screened.scale(atom) for atom in varied if ((atom, 1),) not in screened.ruling.withheld}
         grids = {atom: Grid.for_scale(scale) for atom, scale in scales.items() if scale}
         return Counting(grids, unit_for(screened.rows))
 

@@ -10,10 +10,10 @@ from flint import fmpq_mat, fmpz_mat
 
 from veilfit.errors import FitError, StudyError
 from veilfit.stats.model.design import ONE, Atom, Combination, Monomial, indicator, monomial_label, times
-from veilfit.stats.model.monomials import StudyMonomials
+from veilfit.stats.model.monomials import JITTERED_DIGITS, StudyMonomials
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.sums import algebra
-from veilfit.stats.sums.ruling import JITTERED_DIGITS, Ruling
+from veilfit.stats.sums.ruling import Ruling
 from veilfit.stats.sums.slots import FINEST_DECIMALS, Named, SumKey, Sums
 
 
@@ -45,7 +45,6 @@ class Ineligible(SumKey):
 
 
 EXCLUDED = Named("rows excluded")
-_JITTERED_ALIASING = (JITTERED_DIGITS - 3) // 2
 
 
 def labelled(monomials: StudyMonomials, sums: Sums) -> dict[str, Fraction]:
@@ -112,7 +111,7 @@ class Pooled:
     @property
     def relative_error(self) -> Fraction:
         """Of a sum of products, against the product of its columns' norms."""
-        return Fraction(10, 10**JITTERED_DIGITS) if self.ruling.spread else Fraction(0)
+        return Fraction(10, 10**self.monomials.jittered_digits) if self.ruling.spread else Fraction(0)
 
     @cached_property
     def basis_gram(self) -> fmpq_mat:
@@ -195,7 +194,8 @@ class Pooled:
                 square += sum(algebra.fraction(self.basis_gram[place[part], place[part]]) for part in column)
             squares.append(square + (self.total(column) ** 2 / self.rows if self.absorbed else 0))
         order = sorted(range(len(columns)), key=lambda j: not keeps_order and self.stands_in_for_reference(columns[j]))
-        return algebra.orthonormalise(gram, squares, order, _JITTERED_ALIASING if self.ruling.spread else 14)
+        digits = (self.monomials.jittered_digits - 3) // 2 if self.ruling.spread else 14
+        return algebra.orthonormalise(gram, squares, order, digits)
 
 
 def impossible_totals() -> FitError:

@@ -3,14 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from veilfit.stats.model.design import Monomial
+from veilfit.stats.model.design import Atom, Monomial
 from veilfit.stats.model.spec import Spec
 
 SCREEN = "screen"
 """The name of the statistic whose result has a `ruling`."""
 LIGHT_SPREAD = 0.01
-JITTERED_DIGITS = 29
-"""Significant digits in a site's jittered sums: enough to tell collinear columns from nearly collinear ones."""
 MANY_OWNERS = 10
 """Among this many, no search over the sites' counts can find them."""
 
@@ -43,6 +41,9 @@ class Ruling:
     """In a further cohort, the spread for the rows of each level, if that is more."""
     leader: int | None = None
     """The first of the study's cohorts that has these very rows, and so these weights."""
+    octaves: Mapping[Atom, int] = field(default_factory=dict)
+    """Each number's size, in powers of two. With the blurred count of rows, they place the sums in narrow slots."""
+    rows: int = 0
 
     @property
     def widest_spread(self) -> float:

@@ -1,6 +1,7 @@
 """How finely and how widely each sum is carried, and the rounding of a site's sums to that."""
 
 import decimal
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,14 +10,17 @@ from typing import ClassVar
 
 from veilfit.errors import DataError, listing
 from veilfit.stats.model.design import Atom, Monomial
+from veilfit.stats.model.monomials import JITTERED_DIGITS
 from veilfit.stats.model.spec import Spec
-from veilfit.stats.sums.ruling import JITTERED_DIGITS
+from veilfit.stats.sums.ruling import Ruling
 
 FINEST_DECIMALS = 60
 UNDECLARED_BOUND = 10**40
 # Aliasing compares squares at 10⁻²⁸, so a rounded sum of squares must keep 34 digits.
 _SMALLEST_ROUNDED_SQUARE = Fraction(1, 10 ** (FINEST_DECIMALS - 34))
 _LARGEST_LOG = 750
+# Room above a number's usual size for a long tail, and below it for a column that is zero in most rows.
+_OCTAVES_ABOVE, _DIGITS_BELOW = 12, 4
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,10 @@ class Slot:
     decimals: int
     limit: int
     is_square: bool = False
+
+    @property
+    def unit(self) -> Fraction:
+        return _power_of_ten(-self.decimals)
 
     @property
     def bits(self) -> int:
@@ -68,7 +76,12 @@ class Totals:
 
     def error(self, key: SumKey) -> Fraction:
         """The most by which that rounding can have moved a total."""
-        return Fraction(self.owners, 10 ** self.layout[key].decimals)
+        return self.owners * self.layout[key].unit
+
+
+@functools.cache
+def _power_of_ten(exponent: int) -> Fraction:
+    return Fraction(10) ** exponent
 
 
 def count_slot(limit: int) -> Slot:
@@ -89,6 +102,17 @@ def monomial_slot(spec: Spec, monomial: Monomial, is_square: bool = False, is_ce
         decimals = min(decimals + places * power, FINEST_DECIMALS)
     columns = tuple(dict.fromkeys(atom.column for atom, _ in monomial))
     return Slot(columns, decimals, math.ceil((bound or UNDECLARED_BOUND) * 10**decimals), is_square)
+
+
+def scaled_slot(monomial: Monomial, digits: int, owners: int, ruling: Ruling) -> Slot:
+    """For a jittered sum whose size the screen has shown. Its width does not depend on the ruling."""
+    degree = sum(power for atom, power in monomial if atom.kind != "level")
+    above = _OCTAVES_ABOVE * min(degree, 2) + _OCTAVES_ABOVE // 2 * max(degree - 2, 0) + 2
+    octave = sum(ruling.octaves.get(atom, 0) * power for atom, power in monomial)
+    expected = (max(ruling.rows, 0) + 50) * Fraction(2) ** octave
+    decimals = digits + _DIGITS_BELOW - (len(str(expected.numerator)) - len(str(expected.denominator)))
+    columns = tuple(dict.fromkeys(atom.column for atom, _ in monomial))
+    return Slot(columns, decimals, owners * 10 ** (digits + _DIGITS_BELOW + 1) << above)
 
 
 def _extent(spec: Spec, atom: Atom) -> tuple[Fraction | None, int]:
@@ -114,7 +138,7 @@ def to_units(layout: Layout, sums: Sums, owners: int) -> list[int]:
     """Rounds each sum once. Refuses what could overflow when pooled, or would lose accuracy."""
     units, too_large, too_small = [], [], []
     for key, slot in layout.items():
-        exact = sums.get(key, Fraction(0)) * 10**slot.decimals
+        exact = sums.get(key, Fraction(0)) / slot.unit
         units.append(round(exact))
         if abs(units[-1]) * owners > slot.limit:
             too_large.append((slot, abs(exact) * owners / slot.limit))
@@ -122,7 +146,7 @@ def to_units(layout: Layout, sums: Sums, owners: int) -> list[int]:
             too_small.append((slot, _SMALLEST_ROUNDED_SQUARE / sums[key]))
     if counts := [slot for slot, _ in too_large if not slot.columns]:
         raise DataError(
-            f"This site has more than its share of {counts[0].limit // 10 ** counts[0].decimals // owners:,} rows. "
+            f"This site has more than its share of {counts[0].limit * counts[0].unit // owners:,} rows. "
             "Ask the researcher for a study with a larger max_rows."
         )
     faults = [
@@ -149,5 +173,5 @@ def _rescalings(excesses: list[tuple[Slot, Fraction]], fault: str, verb: str) ->
 
 
 def from_units(layout: Layout, units: list[int], owners: int) -> Totals:
-    sums = {key: Fraction(unit, 10**slot.decimals) for (key, slot), unit in zip(layout.items(), units, strict=True)}
+    sums = {key: unit * slot.unit for (key, slot), unit in zip(layout.items(), units, strict=True)}
     return Totals(sums, layout, owners)

@@ -61,7 +61,7 @@ class CoxTotals:
         for position, (events, time) in enumerate(zip(self.pieces.events, self.exposures, strict=True)):
             if position in self.pieces.firsts:
                 alive = chances
-            crude, width = max(events, 0.01) / max(time, 1e-9), float(self.pieces.widths[position])
+            crude, width = max(events, 0.01) / max(time, 1e-12), float(self.pieces.widths[position])
             width, hazard = width or 0.5 / crude, crude
             # Those at high risk go first, so later pieces hold ever sturdier rows.
             for _ in range(4):
@@ -109,7 +109,7 @@ class CoxStart(Statistic[CoxRequest | CoxTotals | None, CoxRequest]):
         layout: Layout = dict.fromkeys(map(Product, self.monomials), wide_slot())
         for position in range(most_pieces(self.spec, self.model)):
             layout[PieceSum("events", position)] = Slot((), 4, self.spec.max_rows * 10**6)
-            layout[PieceSum("time", position)] = Slot((self.model.times[-1].column,), 6, 10**28)
+            layout[PieceSum("time", position)] = Slot((self.model.times[-1].column,), 12, 10**34)
         return layout
 
     @property
@@ -187,4 +187,4 @@ def most_pieces(spec: Spec, model: Model) -> int:
         return 0
     strata = math.prod(grouping_sizes(spec, model))
     automatic = max(min(intervals.AUTOMATIC_PIECES, _MOST_AUTOMATIC_PIECES // strata), 4)
-    return strata * (len(model.breaks) + 1 if model.breaks else automatic)
+    return strata * (len(model.breaks) + 2 if model.breaks else automatic)

@@ -17,7 +17,7 @@ from veilfit.stats.model.terms import Model
 from veilfit.stats.statistics.base import Results, Statistic
 from veilfit.stats.statistics.site import SiteRows
 from veilfit.stats.sums.slots import Layout, SumKey, Sums, Totals, count_slot
-from veilfit.stats.survival.risk_sets import FollowUp, grouping_sizes
+from veilfit.stats.survival.risk_sets import ZERO, FollowUp, grouping_sizes
 
 AUTOMATIC_PIECES = 15
 _FINE_BREAKS = 48
@@ -37,12 +37,12 @@ def fine_breaks(spec: Spec, time: str) -> tuple[float, ...]:
     """The study's own, and if any model has none, a grid that is closer at early times."""
     own, is_automatic = spec.time_breaks[time]
     if not is_automatic:
-        return own
+        return ZERO, *own
     if ends := spec.column[time].range:
         grid = ends[1] * (np.arange(1, _FINE_BREAKS) / _FINE_BREAKS) ** 2
     else:
         grid = 2 ** np.arange(-4, 15, 0.25)
-    return tuple(sorted({*own, *(float(f"{end:.2g}") for end in grid.tolist())}))
+    return tuple(sorted({ZERO, *own, *(float(f"{end:.2g}") for end in grid.tolist())}))
 
 
 def crowded_cuts(counts: Floats, allowed: Sequence[int], least: float = 0, is_blurred: bool = True) -> list[int] | None:
@@ -114,13 +114,15 @@ class Leaving:
     """No model may cut elsewhere, or two of them could differ by the rows that leave on one day."""
 
     def allowed(self, model: Model) -> list[int]:
-        return [cut for cut in self.cuts if not model.breaks or self.breaks[cut - 1] in model.breaks]
+        """Only a hazard needs events at time zero kept apart."""
+        cuts = [cut for cut in self.cuts if not model.breaks or self.breaks[cut - 1] in (ZERO, *model.breaks)]
+        return [cut for cut in cuts if model.distribution.is_fitted or self.breaks[cut - 1] > ZERO]
 
     @property
     def typical_time(self) -> float:
         """A break near the median."""
         running = np.cumsum(np.where(self.counts > _CROWD, self.counts, 0))
-        return self.breaks[min(int(np.searchsorted(running, running[-1] / 2)), len(self.breaks) - 1)]
+        return self.breaks[int(np.clip(np.searchsorted(running, running[-1] / 2), 1, len(self.breaks) - 1))]
 
 
 class Leavers(_Counted):

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from veilfit.stats.arrays import Floats
-from veilfit.stats.survival.risk_sets import FollowUp, Positions
+from veilfit.stats.survival.risk_sets import ZERO, FollowUp, Positions
 
 _SMOOTH_TERMS = 3
 
@@ -56,7 +56,7 @@ class Placed:
 
     def __init__(self, pieces: Pieces, follow_up: FollowUp) -> None:
         self.pieces, strata = pieces, np.array(pieces.stratum_of)[follow_up.strata]
-        self.last, stop_depths = self._located(strata, follow_up.stops)
+        self.last, stop_depths = self._located(strata, np.maximum(follow_up.stops, ZERO))
         self._ends = [(1, self.last, stop_depths)]
         if follow_up.starts is not None:
             self._ends.append((-1, *self._located(strata, follow_up.starts)))

@@ -10,6 +10,8 @@ from veilfit.stats.model.spec import Spec
 from veilfit.stats.model.terms import Model
 
 Positions = NDArray[np.intp]
+ZERO = 1e-9
+"""Stands for a time of zero in a pooled hazard, so that those who have an event then were at risk of it."""
 
 
 @dataclass(frozen=True)
