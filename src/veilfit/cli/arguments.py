@@ -227,6 +227,7 @@ def build_parser() -> argparse.ArgumentParser:
             ("data", "the new rows", None),
         )
         .option("--model", "NAME", "needed where several were saved")
+        .option("--times", "T", "for a Cox model: survival at these times, as in 90,365", nargs="+", default=[])
         .option("--alpha", "A", "default: 0.05, for 95%% intervals", type=float, default=0.05)
         .option(*new_file, "default: print CSV")
         .reads_data()

@@ -10,6 +10,7 @@ from veilfit import files
 from veilfit.cli import shared
 from veilfit.cli.terminal import say, show
 from veilfit.errors import FitError, VeilfitError, listing
+from veilfit.views.assumptions import prediction_note
 from veilfit.views.study import gas_line
 
 _WHO_SAW_WHAT = """Who could see what
@@ -45,6 +46,9 @@ def _present(analysis: "veilfit.Analysis", arguments: Namespace) -> int:
     else:
         show(analysis.summary(table1=arguments.table1, diagnostics=arguments.vif))
         show("\n" + gas_line(analysis))
+    if not analysis.models and (arguments.save or arguments.covariance):
+        say("This study has only curves, so there is no fit or covariance to save.")
+        arguments.save = arguments.covariance = None
     if arguments.save:
         analysis.save(arguments.save)
     for path, write, opening in (
@@ -123,8 +127,14 @@ def run_predict(arguments: Namespace) -> None:
     name = arguments.model or (next(iter(fits)) if len(fits) == 1 else None)
     if name not in fits:
         raise FitError(f"Choose a model with --model: {listing(map(repr, fits), 20)}.")
-    table = fits[name].prediction_table(arguments.data, arguments.alpha, shared.site(arguments))
+    try:
+        times = [float(time) for listed in arguments.times for time in listed.split(",")]
+    except ValueError:
+        raise FitError("--times takes numbers, as in --times 90,365. Correct it.") from None
+    table = fits[name].prediction_table(arguments.data, arguments.alpha, shared.site(arguments), times)
     _emit(table.write_csv(), arguments.output)
+    if note := prediction_note(fits[name], times):
+        say(note)
 
 
 def _emit(text: str, output: str | None) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from veilfit.data.dates import DateOrder, readings_of, without_times
 from veilfit.data.numbers import Parsed
 from veilfit.data.problems import KEPT_PER_KIND, Problem
 from veilfit.data.table import Reading, Rows
@@ -89,6 +90,35 @@ class Cells:
             numbers[label] = math.nan if key in missing else float(key) if _SHORT_WHOLE.fullmatch(label) else digest
         self.values = labels.replace_strict(numbers, return_dtype=pl.Float64).to_numpy()
 
+    def read_dates(self, missing: set[str], source: DateOrder) -> None:
+        labels = without_times(self.raw)
+        # NumPy writes a missing date as NaT.
+        gaps = missing | {"nat"}
+        readings = {label: readings_of(label) for label in labels.unique() if level_key(label) not in gaps}
+        needs_order = any(cell.is_date and cell.dmy != cell.mdy for cell in readings.values())
+        order = source.order if needs_order else None
+        days = {label: cell.under(order) for label, cell in readings.items()}
+        self.values = np.full(len(labels), np.nan)
+        if days:
+            self.values = labels.replace_strict(days, default=math.nan, return_dtype=pl.Float64).to_numpy()
+        unread = np.isnan(self.values) & labels.is_in(list(days)).to_numpy()
+        is_date = labels.is_in([label for label, cell in readings.items() if cell.is_date]).to_numpy()
+        if order:
+            authority = "the site file says" if source.declared else "other dates in this file show"
+            first = "day" if order == "dmy" else "month"
+            cause = f"{authority} that the {first} comes first, and here it cannot. Write all dates in one order."
+        else:
+            cause = (
+                'no date in this file shows whether the day or the month comes first. Put dates = "dmy" or '
+                'dates = "mdy" in a --site file.'
+            )
+        self._refuse(unread & is_date, cause)
+        self._refuse(
+            unread & ~is_date,
+            "not a date with a four-digit year, such as 2020-12-31, 31.12.2020 or 31-Dec-2020. Correct it, format the "
+            "column as dates, or list it under [missing] in a --site file.",
+        )
+
     def check_follows(self, starts: "Cells", among: Mask) -> None:
         self._refuse(among & (self.values <= starts.values), f"it must be after {starts.column.name}. Correct the row.")
 
@@ -151,6 +181,15 @@ class Cells:
         if not (unknown := [label for label, key in keys.items() if key not in missing and key not in flags]):
             return
         unread = np.isnan(parsed.values) & labels.is_in(unknown).to_numpy()
+        written = pl.Series(unknown)
+        is_date = [readings_of(label).is_date for label in without_times(written)]
+        dated = unread & labels.is_in(written.filter(is_date).to_list()).to_numpy()
+        self._refuse(
+            dated,
+            "a date, where the study expects a number. Correct it, or ask for a study that declares this column with "
+            "date = true.",
+        )
+        unread &= ~dated
         self._refuse(
             unread & parsed.ambiguous,
             "the mark could be a decimal mark or a thousands separator. Say which is the decimal mark: "

@@ -11,6 +11,7 @@ import polars as pl
 
 from veilfit.data import selection, sources
 from veilfit.data.cells import Cells, ColumnHistory
+from veilfit.data.dates import DateOrder
 from veilfit.data.problems import Problems
 from veilfit.data.site import Site, Vocabulary
 from veilfit.data.table import Reading, Rows, Table
@@ -56,10 +57,11 @@ class Reader:
         reading = Reading(name, self.vocabulary, self.site, self.problems)
         rows, reported, is_long = 0, time.monotonic(), False
         histories = defaultdict[str, ColumnHistory](ColumnHistory)
+        dates = DateOrder(self.site.dates, lambda: self._all_dates(name, source))
         for table in sources.tables(source, reading):
             for start in range(0, len(table.rows), MOST_BLOCK_ROWS):
                 part = slice(start, start + MOST_BLOCK_ROWS)
-                yield self._clean(Table(table.frame[part], table.rows[part]), reading, histories)
+                yield self._clean(Table(table.frame[part], table.rows[part]), reading, histories, dates)
             rows += len(table.rows)
             if time.monotonic() - reported > _PROGRESS_SECONDS:
                 # The mark lets a front end show these records as one bar, which the next record ends.
@@ -70,8 +72,13 @@ class Reader:
         if is_long:
             log.info("Read %s: %s rows", name, f"{rows:,}")
 
-    def _clean(self, table: Table, reading: Reading, histories: dict[str, ColumnHistory]) -> Block:
-        spec, columns = self.spec, self._cells(table, reading, histories)
+    def _all_dates(self, name: str, source: sources.Data) -> Iterator[pl.Series]:
+        """A reading of its own, whose problems the main one reports."""
+        for table in sources.tables(source, Reading(name, self.vocabulary, self.site, Problems())):
+            yield from (_simplified(cells) for cells in table.frame if self.spec.column[cells.name].date)
+
+    def _clean(self, table: Table, reading: Reading, histories: dict[str, ColumnHistory], dates: DateOrder) -> Block:
+        spec, columns = self.spec, self._cells(table, reading, histories, dates)
         meets = {
             rule: selection.meeting(rule, columns[rule.column], spec.is_text(rule.column)) for rule in spec.conditions
         }
@@ -100,11 +107,17 @@ class Reader:
         unusable = np.any([cells.refused for cells in columns.values()], axis=0)
         return Block(reading.source, table.rows, values, missing, eligible, ineligible, meets, distinct, unusable)
 
-    def _cells(self, table: Table, reading: Reading, histories: dict[str, ColumnHistory]) -> dict[str, Cells]:
+    def _cells(
+        self, table: Table, reading: Reading, histories: dict[str, ColumnHistory], dates: DateOrder
+    ) -> dict[str, Cells]:
         spec, vocabulary = self.spec, self.vocabulary
         raw = {series.name: _simplified(series) for series in table.frame}
         numbers = [
-            name for name in raw if not (vocabulary.levels[name] or spec.is_text(name) or spec.is_cluster_label(name))
+            name
+            for name in raw
+            if not (
+                vocabulary.levels[name] or spec.column[name].date or spec.is_text(name) or spec.is_cluster_label(name)
+            )
         ]
         parsed = reading.style.parse({name: raw[name] for name in numbers if raw[name].dtype == pl.String})
         columns = {}
@@ -118,6 +131,8 @@ class Reader:
                 cells.read_numbers(parsed.get(name), vocabulary.missing[name], vocabulary.flags[name], histories[name])
             elif column.levels:
                 cells.read_levels(vocabulary.levels[name], vocabulary.missing[name])
+            elif column.date and not spec.is_text(name):
+                cells.read_dates(vocabulary.missing[name], dates)
             elif spec.is_cluster_label(name):
                 cells.read_cluster_labels(vocabulary.missing[name])
             else:

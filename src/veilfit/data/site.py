@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, field_validator
 
 from veilfit import files
+from veilfit.data.dates import Order
 from veilfit.errors import StudyError, suggestion
 from veilfit.names import FLAG_PAIRS, FLAGS, NUMERAL, header_key, level_key, name_key, repeated
 from veilfit.records import Record, Text
@@ -25,6 +26,8 @@ class Site(Record):
     """Local spellings, by column and by the study's level. `""` is an empty cell."""
     missing: dict[Text, files.Labels] = {}
     decimal: Literal[".", ","] | None = None
+    dates: Order | None = None
+    """The order of day and month, in a date such as 03/04/2020."""
     encoding: Text | None = None
     sheet: Text | None = None
     row_names: bool | None = None

@@ -21,10 +21,12 @@ from veilfit.results.safeguards import describe_safeguards, needlessly_noisy
 from veilfit.results.saved import save_fits
 from veilfit.results.splines import typical_values
 from veilfit.results.suppression import MIN_CELL
+from veilfit.results.survival_curves import SurvivalCurves
 from veilfit.results.table1 import Table1, published_table1
 from veilfit.schedule import RoundState
 from veilfit.stats.inference import collinearity, comparison
 from veilfit.stats.inference.estimate import Estimate
+from veilfit.stats.inference.life_table import Curves
 from veilfit.stats.inference.linear import fit_linear
 from veilfit.stats.inference.outcome import CohortOutcome
 from veilfit.stats.inference.safeguarded import safeguarded
@@ -68,7 +70,7 @@ class Analysis:
             if model.distribution.is_fitted
         }
         self.curves = {
-            name.removeprefix(CURVES_PREFIX): curves
+            name.removeprefix(CURVES_PREFIX): self._wrapped_curves(outcome, curves)
             for outcome in self.outcomes
             for name, curves in outcome.curves.items()
         }
@@ -80,7 +82,7 @@ class Analysis:
         self.warnings: list[str] = []
         """From a rehearsal: what each site's default policy would have refused."""
         self.safeguards = describe_safeguards(self.pooled, study.terms.spec)
-        self.notes = safeguard_notes(self.safeguards) + further_cohort_notes(self.models.values())
+        self.notes = safeguard_notes(self.safeguards) + further_cohort_notes(self.fits_and_curves)
         """Sentences on the privacy safeguards, shown under the title and again in the report's methods."""
         self.advice = shared_cohort_advice(needlessly_noisy(list(self.models.values())))
         """How another study could do better. It is for the researcher, and not for a paper."""
@@ -88,11 +90,18 @@ class Analysis:
         """The smallest count that Table 1 and the report show."""
 
     def __getitem__(self, name: str) -> Fit:
+        if name in self.curves and name not in self.models:
+            raise FitError(f"{name!r} names curves, and no model. Use .curves[{name!r}].")
         if name not in self.models:
+            self._require_models()
             raise FitError(
                 f"There is no model {name!r}.{suggestion(name, self.models)} They are {', '.join(self.models)}."
             )
         return self.models[name]
+
+    @property
+    def fits_and_curves(self) -> list[Fit | SurvivalCurves]:
+        return [*self.models.values(), *self.curves.values()]
 
     def fit(self, formula: str, name: str | None = None) -> Fit:
         """Any linear model on one cohort's terms, from the same totals. Its errors are the classical ones."""
@@ -101,6 +110,8 @@ class Analysis:
         for known in self.models.values():
             if not name and known.formula == model.formula and known.estimate.family.is_least_squares:
                 return known
+        if model.random or model.times:
+            raise StudyError(f"Cannot fit {model.formula} from these totals. It needs rounds, so list it in a study.")
         if not name:
             name = model.formula[:200]
             if name in self.models:
@@ -148,6 +159,8 @@ class Analysis:
         return fitted_curve(fit, self.outcomes[fit.cohort].pooled)
 
     def ridge(self, model: Fit | str | None = None, penalty: float | None = None) -> collinearity.Ridge:
+        if model is None:
+            self._require_models()
         fit = next(iter(self.models.values())) if model is None else self._resolved(model)
         if not fit.estimate.family.is_least_squares:
             raise FitError(f"Ridge is for linear models, and {fit.name!r} is {fit.family}. Choose another.")
@@ -169,7 +182,7 @@ class Analysis:
         return published_table1(self.cohort, self.study.terms.spec, self.min_cell)
 
     def flow(self) -> Flow:
-        return flow_of(list(self.models.values()), self.eligibility, self.min_cell)
+        return flow_of(self.fits_and_curves, self.eligibility, self.min_cell)
 
     def correlations(self) -> "pd.DataFrame":
         names = self.cohort.variables
@@ -211,6 +224,7 @@ class Analysis:
             "site_effects": self.study.terms.spec.site_effects,
             "safeguards": dataclasses.asdict(self.safeguards),
             "models": {name: fit.to_dict() for name, fit in self.models.items()},
+            "curves": {name: curves.to_dict() for name, curves in self.curves.items()},
             "comparison": self.comparisons(),
             "ridge": {name: dataclasses.asdict(ridge) for name, ridge in self.ridges.items()},
             "table1": {
@@ -232,7 +246,7 @@ class Analysis:
         return json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n"
 
     def to_csv(self) -> str:
-        """One row for each coefficient, at full precision."""
+        """One row for each coefficient, threshold, random effect and point of a curve, at full precision."""
         return study_csv(self)
 
     def to_markdown(self) -> str:
@@ -254,10 +268,12 @@ class Analysis:
 
     def save_covariance(self, path: files.PathLike) -> None:
         """The coefficients and their covariance as CSV, for R."""
+        self._require_models()
         exports.save_covariance(self, path)
 
     def save(self, path: files.PathLike) -> None:
         """Keeps the fits for `load_fits` and `veilfit predict`."""
+        self._require_models()
         save_fits(self.models, path)
 
     def summary(self, *, table1: bool = False, diagnostics: bool = False) -> Summary:
@@ -277,16 +293,27 @@ class Analysis:
         formula = parse_formula(model).formula
         return next((fit for fit in self.models.values() if fit.formula == formula), None) or self.fit(model)
 
+    def _require_models(self) -> None:
+        if not self.models:
+            raise FitError("This study has only curves, and no model. Use its report, JSON or CSV for them.")
+
+    def _selection(self, outcome: CohortOutcome) -> ModelRows:
+        return ModelRows(
+            subset=[condition.words for condition in outcome.cohort.subset],
+            excluded=outcome.pooled.excluded,
+            missing={name: count for name, count in outcome.pooled.missing.items() if count},
+            safeguards=describe_safeguards(outcome.pooled, self.study.terms.spec),
+        )
+
+    def _wrapped_curves(self, outcome: CohortOutcome, curves: Curves) -> SurvivalCurves:
+        spec, cohort, rows = self.study.terms.spec, outcome.cohort.position, outcome.pooled.rows
+        return SurvivalCurves(**vars(curves), spec=spec, cohort=cohort, nobs=rows, selection=self._selection(outcome))
+
     def _wrapped(self, outcome: CohortOutcome, estimate: Estimate) -> Fit:
         pooled, design, spec = outcome.pooled, estimate.design, self.study.terms.spec
         centred = (*design.columns, design.response) if pooled.absorbed and pooled.rows else ()
         means = tuple(float(pooled.total(column) / pooled.rows) for column in centred)
-        rows = ModelRows(
-            subset=[condition.words for condition in outcome.cohort.subset],
-            excluded=pooled.excluded,
-            missing={name: count for name, count in pooled.missing.items() if count},
-            safeguards=describe_safeguards(pooled, spec),
-        )
+        rows = self._selection(outcome)
         inflation = collinearity.variance_inflation(pooled, design)
         typical = typical_values(pooled)
         return Fit(spec, estimate, inflation, means, cohort=outcome.cohort.position, selection=rows, typical=typical)

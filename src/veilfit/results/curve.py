@@ -30,7 +30,7 @@ def fitted_curve(fit: Fit, pooled: Pooled) -> FittedCurve | None:
     """None for any other model, and where the curve is not finite."""
     model = fit.estimate.design.model
     predictors = {factor.column for factor in model.factors[1:]}
-    if len(predictors) != 1 or model.offsets:
+    if len(predictors) != 1 or model.offsets or fit.estimate.family.absorbs_intercept:
         return None
     if not fit.converged or not fit.knows_intercept or fit.df_resid < 1:
         return None

@@ -12,6 +12,7 @@ import numpy as np
 from veilfit.errors import FitError, listing
 from veilfit.stats.arrays import Floats
 from veilfit.stats.inference.contrasts import combined, contrast_weights
+from veilfit.stats.inference.estimate import Estimate
 from veilfit.stats.inference.subgroups import functions_of, interactions, stand_in_level
 from veilfit.stats.model.terms import Factor, Term, term_label
 
@@ -92,8 +93,18 @@ def step_of(fit: "Fit", factor: Factor) -> float:
     return step if step and factor.is_plain and len(functions_of(fit.estimate.design, factor.column)) == 1 else 1
 
 
+def combination(estimate: Estimate, weights: Floats) -> Estimate:
+    """As `combined`, with each row on the fewest degrees of freedom among its terms."""
+    df = (
+        None
+        if estimate.df is None
+        else np.array([estimate.degrees_of_freedom(np.flatnonzero(row).tolist()) for row in weights])
+    )
+    return dataclasses.replace(combined(estimate, weights), df=df)
+
+
 def _estimated(fit: "Fit", weights: Floats, alpha: float) -> Row:
-    (row,) = dataclasses.replace(fit, estimate=combined(fit.estimate, weights[None, :])).rows(alpha)
+    (row,) = dataclasses.replace(fit, estimate=combination(fit.estimate, weights[None, :])).rows(alpha)
     return {key: value for key, value in row.items() if key != "term"}
 
 

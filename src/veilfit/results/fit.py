@@ -1,23 +1,25 @@
 """One fitted model. Every view of it comes from the same tidy rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from veilfit import files
 from veilfit.errors import FitError
-from veilfit.results import effects
+from veilfit.results import effects, structure
 from veilfit.results.conversions import frame, index_of, json_ready
+from veilfit.results.predicted import predicted_values, require_predictable
 from veilfit.results.safeguards import Safeguards
 from veilfit.results.splines import Spline, splines_of
 from veilfit.stats.arrays import Floats, Values
-from veilfit.stats.inference.estimate import Estimate
-from veilfit.stats.model.design import evaluate
+from veilfit.stats.inference.estimate import Estimate, JointTest, SiteVariation, Threshold
 from veilfit.stats.model.spec import Spec
+from veilfit.views.assumptions import prediction_note
 from veilfit.views.models import failure_text, model_summary
 from veilfit.views.summary import Summary
 
@@ -167,50 +169,64 @@ class Fit:
     def summary(self, alpha: float = 0.05) -> Summary:
         return model_summary(self, alpha)
 
-    def predict(self, data: Any, *, alpha: float = 0.05, site: "Site | files.PathLike | None" = None) -> "pd.DataFrame":
-        """The mean for each row with its confidence interval, and for a linear model a prediction interval."""
-        table = self.prediction_table(data, alpha, site).drop("row")
-        return frame({name: table[name].to_numpy() for name in table.columns}, index=index_of(data))
+    def thresholds(self) -> "pd.DataFrame":
+        """Of an ordinal model without site effects."""
+        return frame(self.estimate.thresholds, columns=Threshold._fields)
 
-    def prediction_table(self, data: Any, alpha: float, site: "Site | files.PathLike | None") -> "pl.DataFrame":
+    def random_effects(self) -> "pd.DataFrame":
+        return frame(structure.random_effect_rows(self.estimate)).T.infer_objects()
+
+    def proportional_hazards(self) -> "pd.DataFrame":
+        """For a Cox model, a test of each term, and of all together as GLOBAL."""
+        return frame(self.estimate.proportionality, columns=list(JointTest.__annotations__)).set_index("term")
+
+    def heterogeneity(self) -> "pd.DataFrame":
+        return frame(self.estimate.heterogeneity, columns=SiteVariation._fields).set_index("term")
+
+    def baseline_rows(self) -> list[dict[str, Any]]:
+        """For each stratum of a pooled Cox baseline: its `levels`, `breaks` and `log_hazards`."""
+        return structure.baseline_rows(self)
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        alpha: float = 0.05,
+        site: "Site | files.PathLike | None" = None,
+        times: float | Iterable[float] = (),
+    ) -> "pd.DataFrame":
+        """Each row's mean, relative hazard, chance of each level, or survival at `times`. See its `attrs["note"]`."""
+        given = list(times) if isinstance(times, Iterable) else [times]
+        if not all(isinstance(time, Real) for time in given):
+            raise FitError("Times must be numbers, as in times=[90, 365]. Correct them.")
+        stated = list(map(float, given))
+        table, index = self.prediction_table(data, alpha, site, stated).drop("row"), index_of(data)
+        index = None if index is None else index.repeat(len(stated) or 1)
+        predicted = frame({name: table[name].to_numpy() for name in table.columns}, index=index)
+        if note := prediction_note(self, stated):
+            predicted.attrs["note"] = note
+        return predicted
+
+    def prediction_table(
+        self, data: Any, alpha: float, site: "Site | files.PathLike | None", times: Sequence[float] = ()
+    ) -> "pl.DataFrame":
         """As `predict`, with each row's number in its file, and without pandas."""
         # The readers bring in polars, which nothing else about a fit needs.
         from veilfit.results.prediction import predict_rows
 
-        predict = partial(self.predict_values, alpha=alpha)
-        return predict_rows(self.spec, self.estimate.design.model, predict, data, site)
+        require_predictable(self, times)
+        predict = partial(self.predict_values, alpha=alpha, times=times)
+        return predict_rows(self.spec, self.estimate.design.model, predict, data, site, len(times))
 
-    def predict_values(self, values: Values, alpha: float = 0.05) -> dict[str, Floats]:
-        estimate, design = self.estimate, self.estimate.design
-        if not self.converged:
-            raise FitError(f"Model {self.name!r} cannot predict. {self.failure}")
-        if not self.knows_intercept:
-            raise FitError(
-                "With site effects, each site keeps its own intercept, so this model cannot predict. Fit one without."
-            )
-        x = evaluate(design.columns, values).T
-        eta = evaluate([design.offset], values)[0]
-        residual_variance = self.statistics.get("sigma", 0) ** 2
-        intercept_variance = 0.0
-        if self.means:
-            x = x - self.means[:-1]
-            eta = eta + self.means[-1]
-            intercept_variance = residual_variance / self.nobs
-        eta = eta + x @ np.nan_to_num(estimate.values)
-        error = np.sqrt(((x @ estimate.root) ** 2).sum(axis=1) + intercept_variance)
-        critical = estimate.critical_value(alpha)
-        on_link_scale = {"prediction": eta, "conf_low": eta - critical * error, "conf_high": eta + critical * error}
-        with np.errstate(over="ignore"):
-            predicted = {name: estimate.family.mean(column) for name, column in on_link_scale.items()}
-        if estimate.family.is_least_squares:
-            margin = critical * np.sqrt(error**2 + residual_variance)
-            predicted |= {"pred_low": eta - margin, "pred_high": eta + margin}
-        return predicted
+    def predict_values(self, values: Values, alpha: float = 0.05, times: Sequence[float] = ()) -> dict[str, Floats]:
+        return predicted_values(self, values, alpha, times)
 
     def rows(self, alpha: float = 0.05) -> list[dict[str, Any]]:
         """One tidy row for each coefficient, with its ratio where the family has a name for that."""
         rows: list[dict[str, Any]] = [dict(row) for row in self.estimate.coefficients(alpha)]
-        if self.estimate.family.ratio_name:
+        if self.estimate.df is not None:
+            rows = [row | {"df": df} for row, df in zip(rows, self.estimate.df.tolist(), strict=True)]
+        if self.estimate.ratio_name:
             for row in rows:
                 with np.errstate(over="ignore"):
                     ratio, low, high = np.exp([row["estimate"], row["conf_low"], row["conf_high"]]).tolist()
@@ -225,7 +241,7 @@ class Fit:
             "status": estimate.status,
             "n": self.nobs,
             "df_residual": self.df_resid,
-            "standard_errors": "HC1" if estimate.is_robust else "classical",
+            **structure.structure_record(self),
             "coefficients": self.rows(),
             "aliased": self.aliased,
             "withheld": estimate.withheld,

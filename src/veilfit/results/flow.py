@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from veilfit.results.cohort import Exclusion
 from veilfit.results.fit import Fit, ModelRows
+from veilfit.results.survival_curves import SurvivalCurves
 from veilfit.views.safeguards import NOISE_IN_A_COUNT
 
 
@@ -37,9 +38,9 @@ class Flow:
     """All but the models' own rows."""
 
 
-def flow_of(fits: Sequence[Fit], eligibility: Sequence[Exclusion], min_cell: int) -> Flow:
+def flow_of(fits: Sequence[Fit | SurvivalCurves], eligibility: Sequence[Exclusion], min_cell: int) -> Flow:
     """No total depends on the size of a small count, so none gives it away by subtraction."""
-    by_cohort: dict[int, list[Fit]] = {}
+    by_cohort: dict[int, list[Fit | SurvivalCurves]] = {}
     for fit in fits:
         by_cohort.setdefault(fit.cohort, []).append(fit)
     chosen = [(own, rows) for own in by_cohort.values() if (rows := own[0].selection)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
 
 from veilfit import files
@@ -20,11 +21,13 @@ def predict_rows(
     predict: Callable[[Values], dict[str, Floats]],
     data: sources.Data,
     site: Site | files.PathLike | None,
+    times: int = 0,
 ) -> pl.DataFrame:
-    """One row for each of the data's. Where a predictor is missing, so is the prediction."""
+    """One row for each of the data's and each of so many times. Where a predictor is missing, so is the prediction."""
     predictors = [factor.column for factor in model.factors[1:]]
     if not predictors:
         raise FitError(f"Model {model.name!r} has no predictor. Its intercept is its prediction.")
+    predictors += model.strata if times else ()
     # Decimals matter only to the packing of sums. Ranges still catch a wrong unit.
     needed = {*predictors, *spec.sources_of(predictors)}
     columns = tuple(column.model_copy(update={"decimals": None}) for column in spec.columns if column.name in needed)
@@ -37,8 +40,9 @@ def predict_rows(
                 # Reading goes on, so that one run reports every problem.
                 continue
             predicted = pl.DataFrame(predict(block.values))
-            known = predicted.select(pl.when(pl.Series(block.complete(predictors))).then(pl.all()))
-            parts.append(known.insert_column(0, pl.Series("row", block.rows)))
+            rows, is_complete = (np.repeat(part, times or 1) for part in (block.rows, block.complete(predictors)))
+            known = predicted.with_columns(pl.when(pl.Series(is_complete)).then(pl.exclude("time")))
+            parts.append(known.insert_column(0, pl.Series("row", rows)))
     reader.problems.require_none()
     if not parts:
         raise DataError("The data has no rows to predict for. Check the file.")

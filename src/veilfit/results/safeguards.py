@@ -58,6 +58,8 @@ def describe_safeguards(pooled: Pooled, study: Spec) -> Safeguards:
 
 def needlessly_noisy(fits: Sequence["Fit"]) -> list["Fit"]:
     """The models that are under heavy jitter only because they differ from the first by a few rows."""
+    if not fits:
+        return []
     first, *others = fits
     if not first.selection or first.selection.safeguards.cohort == "further":
         return []

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from veilfit.stats.inference.contrasts import combined
+from veilfit.results.effects import combination
 from veilfit.stats.inference.estimate import JointTest
 from veilfit.stats.inference.subgroups import stand_in_level
 from veilfit.stats.model.design import evaluate
@@ -88,11 +88,11 @@ def _curve(fit: "Fit", spline: Factor, alpha: float) -> SplineCurve | None:
             weights = weights - weights[x == reference][0]
         # As in a prediction, a term that was left out counts as zero.
         as_fitted = dataclasses.replace(fit.estimate, values=np.nan_to_num(fit.estimate.values))
-        points = combined(as_fitted, weights).coefficients(alpha)
+        points = combination(as_fitted, weights).coefficients(alpha)
         lines = np.array([[point["estimate"], point["conf_low"], point["conf_high"]] for point in points]).T
         if not is_relative:
             lines = family.mean(lines)
-        elif family.ratio_name:
+        elif fit.estimate.ratio_name:
             lines = np.exp(lines)
     if not np.isfinite(lines).all():
         return None

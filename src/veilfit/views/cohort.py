@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from veilfit.errors import counted
-from veilfit.views.labels import with_unit
+from veilfit.views.labels import named, with_unit
 from veilfit.views.numbers import decimals_for, fixed, number
 from veilfit.views.table import INDENT, Table
 
@@ -63,7 +63,8 @@ def _notes(analysis: "Analysis", table: "Table1", groups: Sequence[str]) -> Iter
     legend = "Counts are n (%)"
     legend += "." if analysis.safeguards.exact else ", and are approximate but for the n of all rows."
     if len(analysis.outcomes) > 1:
-        legend += f" The rows are those of model {next(iter(analysis.models))!r}."
+        first = named(analysis.fits_and_curves[0].name)
+        legend += f" The rows are those of {first[0].lower()}{first[1:]}."
     if not table.has_pooled_spreads:
         legend += " The SD is within sites, and is not known for groups."
     if groups[2:]:

@@ -7,7 +7,7 @@ the text summary and Markdown.
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from veilfit.views import effects, plots
+from veilfit.views import effects, plots, structure, survival
 from veilfit.views.chart import Chart
 from veilfit.views.table import Table
 
@@ -19,6 +19,10 @@ Part = Table | Chart
 
 MODEL_PARTS: list[Callable[["Fit", float], Iterable[Part]]] = [
     effects.effects_forest,
+    structure.threshold_tables,
+    structure.random_effect_tables,
+    structure.proportionality_tables,
+    structure.heterogeneity_tables,
     effects.subgroup_parts,
     effects.contrast_tables,
     effects.spline_tables,
@@ -27,7 +31,7 @@ MODEL_PARTS: list[Callable[["Fit", float], Iterable[Part]]] = [
 ]
 """Each is given a model that has a fit, and alpha."""
 
-STUDY_PARTS: list[Callable[["Analysis"], Iterable[Part]]] = []
+STUDY_PARTS: list[Callable[["Analysis"], Iterable[Part]]] = [survival.survival_parts]
 """Each must hide counts below the analysis's `min_cell`."""
 
 

@@ -52,7 +52,7 @@ def effects_table(fit: "Fit", alpha: float = 0.05, min_cell: int = 1) -> Table:
 
 
 def effects_forest(fit: "Fit", alpha: float) -> Iterator[Chart]:
-    yield from forest_chart(list(_effect_lines(fit, alpha)), fit.estimate.family.ratio_name, subject(fit), alpha)
+    yield from forest_chart(list(_effect_lines(fit, alpha)), fit.estimate.ratio_name, subject(fit), alpha)
 
 
 def subgroup_parts(fit: "Fit", alpha: float) -> Iterator[Table | Chart]:
@@ -64,7 +64,7 @@ def subgroup_parts(fit: "Fit", alpha: float) -> Iterator[Table | Chart]:
     notes = [note for interaction in interactions for note in _subgroup_notes(fit, interaction)]
     title = f"{subject(fit)}: effects within subgroups"
     yield Table(title, ["Effect and subgroup", _heading(fit, alpha), "p", "p for interaction"], rows, notes)
-    yield from forest_chart(lines, fit.estimate.family.ratio_name, title, alpha)
+    yield from forest_chart(lines, fit.estimate.ratio_name, title, alpha)
 
 
 def contrast_tables(fit: "Fit", alpha: float) -> Iterator[Table]:
@@ -87,12 +87,12 @@ def spline_tables(fit: "Fit", alpha: float) -> Iterator[Table]:
         for name, test in (("Any association", spline.overall), ("Non-linearity", spline.nonlinearity))
     ]
     if rows:
-        header = ["Variable", "Knots", "Test", "df", "F" if fit.estimate.family.uses_t else "χ²", "p"]
+        header = ["Variable", "Knots", "Test", "df", "F" if fit.estimate.uses_t else "χ²", "p"]
         yield Table(f"{subject(fit)}: tests of the splines", header, rows, text_columns=3)
 
 
 def _heading(fit: "Fit", alpha: float) -> str:
-    return f"{fit.estimate.family.ratio_name or 'Coefficient'} ({100 * (1 - alpha):.4g}% CI)"
+    return f"{fit.estimate.ratio_name or 'Coefficient'} ({100 * (1 - alpha):.4g}% CI)"
 
 
 def _cells(row: Row) -> list[str]:

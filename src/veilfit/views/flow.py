@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from veilfit.views.chart import SOFT, Chart, chart_text
-from veilfit.views.labels import labelled_condition
+from veilfit.views.labels import labelled_condition, named
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +59,7 @@ def _tiers(flow: "Flow", analysis: "Analysis") -> Iterator[list[_Box]]:
         yield [_box("loss", [line for lines in losses for line in lines])]
         yield total("Eligible", flow.eligible)
     for branch in flow.branches:
-        analysed = [f"Analysed: {branch.rows:,}", *(f"Model {name!r}" for name in branch.models)]
+        analysed = [f"Analysed: {branch.rows:,}", *map(named, branch.models)]
         yield [_box("selection", list(selection(branch)) or ["No missing values"]), _box("model", analysed)]
 
 

@@ -1,10 +1,11 @@
 """The study's labels and units, in place of its columns' names."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from veilfit.stats.model.columns import Column
 from veilfit.stats.model.spec import Spec
-from veilfit.stats.model.terms import Factor
+from veilfit.stats.model.terms import CURVES_PREFIX, SITE, Factor
 from veilfit.stats.model.tokens import numeral
 
 
@@ -25,6 +26,20 @@ def per_step(column: Column, step: float) -> str:
     if step == 1 and not column.unit:
         return ""
     return f", per {numeral(step)} {column.unit or 'units'}"
+
+
+def cluster_title(spec: Spec, name: str) -> str:
+    return name if name == SITE else spec.column[name].title
+
+
+def named(name: str) -> str:
+    """As in "Model 'main'" or "Curves 'by_arm'"."""
+    return f"{'Curves' if name.startswith(CURVES_PREFIX) else 'Model'} {name.removeprefix(CURVES_PREFIX)!r}"
+
+
+def subset_sentences(spec: Spec, subset: Sequence[str]) -> list[str]:
+    conditions = " and ".join(labelled_condition(spec, words) for words in subset)
+    return [f"Only rows where {conditions}."] if subset else []
 
 
 def labelled_condition(spec: Spec, words: str) -> str:

@@ -1,10 +1,12 @@
 """The report's methods."""
 
 import math
+from collections.abc import Iterator
 from importlib import metadata
 from typing import TYPE_CHECKING
 
-from veilfit.views.labels import labelled_condition
+from veilfit.stats.likelihoods.mixed import POINTS
+from veilfit.views.labels import cluster_title, labelled_condition
 
 if TYPE_CHECKING:
     from veilfit.results.analysis import Analysis
@@ -34,7 +36,7 @@ def _row_sentences(analysis: "Analysis") -> list[str]:
     sentences = []
     if conditions := [labelled_condition(analysis.study.terms.spec, step.condition) for step in analysis.eligibility]:
         sentences.append(f"A row was eligible if {_joined(conditions)}.")
-    if len({fit.cohort for fit in analysis.models.values()}) == 1:
+    if len({result.cohort for result in analysis.fits_and_curves}) == 1:
         sentences.append(f"The analysis used the {analysis.pooled.rows:,} rows that were complete on every variable.")
     elif analysis.study.terms.spec.shared_cohort:
         sentences.append("Each model used the rows of its subset that were complete on the variables of all models.")
@@ -72,24 +74,78 @@ def _safeguard_sentences(analysis: "Analysis") -> list[str]:
 
 def _model_sentences(analysis: "Analysis") -> list[str]:
     spec, fits = analysis.study.terms.spec, analysis.models.values()
-    families = dict.fromkeys(fit.estimate.family for fit in fits)
+    models = [fit.estimate.design.model for fit in fits]
+    plain = dict.fromkeys(model.distribution for model in models if not model.random and not model.times)
     sentences = []
-    if any(family.is_least_squares for family in families):
+    if any(family.is_least_squares for family in plain):
         sentences.append(LEAST_SQUARES_SENTENCE)
-    if iterated := [family.title for family in families if not family.is_least_squares]:
+    if iterated := [family.title for family in plain if not family.is_least_squares]:
         sentences.append(
             f"The {_joined(iterated)} models were fitted by maximum likelihood, "
             f"with Newton's method over {analysis.rounds} rounds and Wald intervals."
         )
-    sentences += [family.methods_sentence for family in families if family.methods_sentence]
-    if spec.site_effects:
-        sentences.append("Each model has a fixed intercept for each site, which was removed at the site.")
-    if spec.robust:
-        sentences.append("Standard errors in the study's own models are heteroscedasticity-robust (HC1).")
+    sentences += [family.methods_sentence for family in plain if family.methods_sentence]
+    if scaled := [family.title for family in plain if family.has_dispersion and not family.is_least_squares]:
+        sentences.append(f"The dispersion of the {_joined(scaled)} models was estimated from Pearson residuals.")
+    sentences += [*_survival_sentences(analysis), *_clustering_sentences(analysis)]
+    if spec.site_effects and plain:
+        subject = "Each model other than a Cox model" if any(model.times for model in models) else "Each model"
+        sentences.append(f"{subject} has a fixed intercept for each site, which was removed at the site.")
+    if spec.robust and (unclustered := [model for model in models if not model.random and not model.cluster]):
+        which = "the study's own models" if unclustered == models else "the models without clusters"
+        kinds = dict.fromkeys("HC0 for Cox models" if model.times else "HC1" for model in unclustered)
+        sentences.append(f"Standard errors in {which} are heteroscedasticity-robust ({'; '.join(kinds)}).")
     if any(fit.aliased for fit in fits):
         sentences.append("Terms that were linear combinations of earlier ones were left out.")
     sentences.append("Tests are two-sided and not adjusted for multiplicity.")
     return sentences
+
+
+def _survival_sentences(analysis: "Analysis") -> Iterator[str]:
+    if any(fit.estimate.family.has_times for fit in analysis.models.values()):
+        if analysis.study.terms.spec.site_effects:
+            yield "Cox models were stratified by site, and fitted by partial likelihood with Efron's method for ties."
+        else:
+            yield (
+                "Cox models had a baseline hazard that was pooled over sites and constant within intervals (a "
+                "piecewise exponential model), and were fitted by maximum likelihood."
+            )
+        yield (
+            "Proportional hazards were checked by score tests of a trend over time, and Harrell's concordance "
+            "compares pairs within a site."
+        )
+    if analysis.curves:
+        yield (
+            "Survival was estimated by the actuarial method from pooled counts in intervals, with Greenwood's variance "
+            "and log-log confidence intervals. Medians were interpolated between the intervals' ends."
+        )
+    if any(curves.log_rank for curves in analysis.curves.values()):
+        yield "Groups were compared by a log-rank test in Peto's form, with expected events from the pooled hazard."
+
+
+def _clustering_sentences(analysis: "Analysis") -> Iterator[str]:
+    for fit in analysis.models.values():
+        model = fit.estimate.design.model
+        if model.random:
+            method = f"maximum likelihood with {POINTS}-point adaptive quadrature"
+            if model.distribution.is_least_squares:
+                method = "REML, with Satterthwaite's degrees of freedom"
+            yield (
+                f"The {model.distribution.title} model {fit.name!r} had a normal random intercept for each "
+                f"{cluster_title(fit.spec, model.random)}, and was fitted by {method}."
+            )
+        if model.weights:
+            yield f"Model {fit.name!r} was weighted by {fit.spec.column[model.weights].title}, with sandwich errors."
+        if model.cluster:
+            yield (
+                f"Model {fit.name!r} had sandwich standard errors clustered by {cluster_title(fit.spec, model.cluster)}"
+                ", with t on one degree of freedom fewer than the clusters."
+            )
+    if any(fit.estimate.heterogeneity for fit in analysis.models.values()):
+        yield (
+            "Differences in an effect between sites were assessed by Cochran's Q, I² and DerSimonian and Laird's τ², "
+            "from each site's one-step estimate."
+        )
 
 
 def _joined(words: list[str]) -> str:

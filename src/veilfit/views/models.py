@@ -22,6 +22,14 @@ _FAILURES_BY_STATUS = {
     "withheld": "No fit: the sums were withheld, since over all sites too few rows have an event, or none, for them to "
     "be safe. Add sites, or choose a commoner outcome.",
 }
+_FAILURES_WITH_TIMES = {
+    "separated": "No fit: the hazard ratio of {terms} is zero or infinite, as when a group has no events, or has all "
+    "of them before any other's. Merge levels, drop the terms, or move a category into strata().",
+    "not converged": "No fit: the estimates of {terms} had not converged when the rounds ran out. A hazard ratio may "
+    "be zero or infinite, as when a group has no events; merge levels or drop the terms.",
+    "withheld": "No fit: the sums were withheld, since over all sites too few rows have an event, or are censored, for "
+    "them to be safe. Add sites, or choose a commoner event.",
+}
 
 
 def failure_text(estimate: "Estimate") -> str | None:
@@ -29,7 +37,8 @@ def failure_text(estimate: "Estimate") -> str | None:
         return None
     if estimate.status != "withheld" and (offsets := estimate.design.model.bare_offsets):
         return f"No fit. The likely cause is an offset that lacks its log: write offset(log({offsets[0].label}))."
-    return _FAILURES_BY_STATUS[estimate.status].format(terms=listing(estimate.unsettled, 30) or "its terms")
+    failures = _FAILURES_WITH_TIMES if estimate.family.has_times else _FAILURES_BY_STATUS
+    return failures[estimate.status].format(terms=listing(estimate.unsettled, 30) or "its terms")
 
 
 def model_summary(fit: "Fit", alpha: float) -> Summary:
@@ -48,11 +57,11 @@ def model_tables(fit: "Fit", alpha: float = 0.05, diagnostics: bool = False, min
 
 
 def _coefficient_cells(fit: "Fit", alpha: float, diagnostics: bool) -> tuple[list[str], list[list[str]]]:
-    family = fit.estimate.family
-    error_name = "Robust SE" if fit.estimate.is_robust else "Std. error"
-    header = ["Term", "Estimate", error_name, "t" if family.uses_t else "z", "p"]
-    if family.ratio_name:
-        header.append(family.ratio_name)
+    estimate = fit.estimate
+    error_name = "Clustered SE" if estimate.clusters else "Robust SE" if estimate.is_robust else "Std. error"
+    header = ["Term", "Estimate", error_name, "t" if estimate.uses_t else "z", "p"]
+    if estimate.ratio_name:
+        header.append(estimate.ratio_name)
     header += [f"{100 * tail:.4g}%" for tail in (alpha / 2, 1 - alpha / 2)]
     if diagnostics:
         header.append("VIF")
@@ -61,7 +70,7 @@ def _coefficient_cells(fit: "Fit", alpha: float, diagnostics: bool) -> tuple[lis
     for row in fit.rows(alpha):
         cells = [row["term"], number(row["estimate"]), number(row["std_error"])]
         cells += [number(row["statistic"], 4), p_value(row["p_value"])]
-        if family.ratio_name:
+        if estimate.ratio_name:
             cells += [number(row[key], 5) for key in ("ratio", "ratio_low", "ratio_high")]
         else:
             cells += [number(row["conf_low"]), number(row["conf_high"])]
@@ -77,4 +86,4 @@ def _joint_test_table(fit: "Fit") -> Table:
         for test in fit.estimate.joint_tests()
         if test["df"] > 1
     ]
-    return Table(header=["Joint test", "df", "F" if fit.estimate.family.uses_t else "χ²", "p"], rows=rows)
+    return Table(header=["Joint test", "df", "F" if fit.estimate.uses_t else "χ²", "p"], rows=rows)

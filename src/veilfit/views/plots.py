@@ -75,7 +75,7 @@ def _draw_band(lines: Sequence[Floats | list[float]], x_label: str, y_label: str
 
 
 def _draw_spline(fit: "Fit", spline: "Spline", curve: "SplineCurve", axes: "Axes") -> None:
-    ratio_name = fit.estimate.family.ratio_name
+    ratio_name = fit.estimate.ratio_name
     y_label = _mean(fit) if curve.reference is None else ratio_name or "Difference"
     lines = (curve.x, curve.estimate, curve.conf_low, curve.conf_high)
     _draw_band(lines, with_unit(fit.spec.column[spline.column]), y_label, axes)

@@ -3,20 +3,20 @@
 import re
 from typing import TYPE_CHECKING
 
-from veilfit.views.labels import labelled_condition
+from veilfit.views.assumptions import cautions, model_sentences
+from veilfit.views.labels import subset_sentences
 
 if TYPE_CHECKING:
     from veilfit.results.fit import Fit
 
 
 def remarks(fit: "Fit") -> list[str]:
-    lines = []
-    if fit.selection and fit.selection.subset:
-        conditions = (labelled_condition(fit.spec, words) for words in fit.selection.subset)
-        lines.append(f"Only rows where {' and '.join(conditions)}.")
+    lines = subset_sentences(fit.spec, fit.selection.subset if fit.selection else ())
+    if fit.converged:
+        lines += [*model_sentences(fit), *cautions(fit)]
     family, outcome = fit.estimate.family, fit.estimate.design.model.outcome
     declared = [model.distribution for model in fit.spec.models if model.outcome == outcome]
-    other_titles = [other.title for other in declared if not other.is_least_squares]
+    other_titles = [other.title for other in declared if other.is_fitted and not other.is_least_squares]
     if family.is_least_squares and other_titles:
         lines.append(
             f"This is a {family.title} model of {outcome.label}, unlike the study's {other_titles[0]} model: "

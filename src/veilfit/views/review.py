@@ -5,7 +5,9 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from veilfit.data.dates import date_text
 from veilfit.errors import listing
+from veilfit.stats.model.spec import Spec
 from veilfit.views.numbers import number
 from veilfit.views.table import Table
 from veilfit.views.text import plain_text
@@ -23,7 +25,7 @@ def review_text(review: "Review") -> str:
     paragraphs = [
         f"{terms.title}, asked by {terms.researcher.label}\n{_rows_line(review)}",
         *filter(None, ["\n".join(selection_lines(review))]),
-        plain_text(_column_table(review.columns())),
+        plain_text(_column_table(review.columns(), terms.spec)),
         f"What would leave: {review.what_leaves} `veilfit check --sums` lists the sums.",
     ]
     for heading, items in _objections(review).items():
@@ -75,10 +77,11 @@ def _rows_line(review: "Review") -> str:
     return f"{line} ({listing(reasons, 20)})"
 
 
-def _column_table(columns: Sequence[Mapping[str, Any]]) -> Table:
+def _column_table(columns: Sequence[Mapping[str, Any]], spec: Spec) -> Table:
     rows, level_lines = [], []
     for column in columns:
-        spread = [number(column.get(key)) for key in ("min", "q1", "median", "mean", "q3", "max")]
+        shown = date_text if spec.column[column["name"]].date else number
+        spread = [shown(column[key]) if key in column else "" for key in ("min", "q1", "median", "mean", "q3", "max")]
         bars = _bars(column.get("histogram", ()))
         rows.append([column["name"], column["unit"] or "", f"{column['missing']:,}", *spread, bars])
         if "levels" in column:

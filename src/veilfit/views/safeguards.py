@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from veilfit.errors import listing
+from veilfit.views.labels import named
 
 if TYPE_CHECKING:
     from veilfit.owner.review import Review
     from veilfit.results.fit import Fit
     from veilfit.results.safeguards import Safeguards
+    from veilfit.results.survival_curves import SurvivalCurves
 
 # A blurred count of zero seldom exceeds this.
 NOISE_IN_A_COUNT = 5
@@ -64,14 +66,14 @@ def safeguard_notes(safeguards: "Safeguards") -> list[str]:
     return notes
 
 
-def further_cohort_notes(fits: Iterable["Fit"]) -> list[str]:
+def further_cohort_notes(fits: Iterable["Fit | SurvivalCurves"]) -> list[str]:
     """For each model whose jitter is not the first model's."""
     first, *others = [(fit.name, fit.selection.safeguards) for fit in fits if fit.selection]
     notes = []
     for name, own in others:
         if own.cohort == "further" and (first[1].cohort, first[1].jitter) != (own.cohort, own.jitter):
             note = (
-                f"Model {name!r} is on a further cohort, whose jitter (SD {own.jitter:.2g}) hides the rows by which it "
+                f"{named(name)} is on a further cohort, whose jitter (SD {own.jitter:.2g}) hides the rows by which it "
                 f"differs. Its bound is {own.bound:.2g} standard errors"
             )
             small_levels = f", and {own.bound_for_small_levels:.2g} for the smallest level"

@@ -3,7 +3,7 @@
 import itertools
 import math
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -37,7 +37,24 @@ def study_markdown(analysis: "Analysis") -> str:
 
 
 def study_csv(analysis: "Analysis") -> str:
-    return csv_text([{"model": name} | row for name, fit in analysis.models.items() for row in fit.rows()])
+    """Where there is more than coefficients, `kind` tells the rows apart."""
+    rows = [{"model": name} | row for name, fit in analysis.models.items() for row in fit.rows()]
+    others = list(_other_csv_rows(analysis))
+    return csv_text([*(row | {"kind": "coefficient"} for row in rows), *others] if others else rows)
+
+
+def _other_csv_rows(analysis: "Analysis") -> Iterator[dict[str, object]]:
+    for name, fit in analysis.models.items():
+        for cut in fit.estimate.thresholds:
+            figures = {"estimate": cut.estimate, "std_error": cut.std_error}
+            yield {"model": name, "kind": "threshold", "term": f"{cut.below}|{cut.above}", **figures}
+        if effect := fit.estimate.random_effect:
+            figures = {"estimate": effect.sd, "conf_low": effect.sd_low, "conf_high": effect.sd_high}
+            yield {"model": name, "kind": "random effect SD", "term": effect.name, **figures}
+    for curves in analysis.curves.values():
+        for row in curves.rows():
+            hidden = {"at_risk": None} if 0 < row["at_risk"] < analysis.min_cell else {}
+            yield {"model": curves.name, "kind": "survival", **row, **hidden}
 
 
 def covariance_csv(analysis: "Analysis") -> str:
@@ -45,9 +62,9 @@ def covariance_csv(analysis: "Analysis") -> str:
     rows = []
     for name, fit in analysis.models.items():
         estimate, covariance = fit.estimate, fit.estimate.covariance.tolist()
-        df = fit.df_resid if estimate.family.uses_t else None
         known = [(j, row) for j, row in enumerate(fit.rows()) if not math.isnan(row["estimate"])]
         for (j, row), (k, other) in itertools.product(known, known):
+            df = row.get("df", fit.df_resid) if estimate.uses_t else None
             shared = {"model": name, "term": row["term"], "estimate": row["estimate"], "df": df}
             rows.append(shared | {"other_term": other["term"], "covariance": covariance[j][k]})
     return csv_text(rows)

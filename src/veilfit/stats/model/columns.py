@@ -3,7 +3,7 @@
 import itertools
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, StrictInt, model_validator
+from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
 
 from veilfit.names import level_key, repeated
 from veilfit.records import Record, Text
@@ -34,6 +34,8 @@ class Column(Record):
     labels: Annotated[dict[Text, Text], Field(max_length=MAX_TERMS)] = {}
     step: Annotated[Bound, Field(gt=0)] | None = None
     """Its effect is reported for this many units."""
+    date: StrictBool = False
+    """Its cells are dates, and its values whole days since 1970."""
 
     @property
     def derivation(self) -> Derivation | None:
@@ -61,6 +63,8 @@ class Column(Record):
             raise ValueError("range must be [lowest, highest]")
         if self.levels and (self.range or self.decimals is not None or self.step):
             raise ValueError("a category has levels, and no range, decimals or step")
+        if self.date and (self.levels or self.derive or self.range or self.decimals is not None):
+            raise ValueError("a date is a column of the file, with no levels, derive, range or decimals")
         for key, named in (("merge", self.merge), ("labels", self.labels), ("blank", filter(None, [self.blank]))):
             for level in named:
                 if level not in (self.levels or ()):
