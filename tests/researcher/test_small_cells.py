@@ -87,7 +87,7 @@ def test_a_described_variable_counts_its_missing_values_among_the_eligible_rows(
 
 
 def test_the_median_of_a_number_that_enters_by_its_logarithm_stands_under_its_group(fit):
-    sites = [site.assign(age=site.age + 100 * (site.sex == "m")) for site in hospitals()]
+    sites = [site.assign(age=site.age + 30 * (site.sex == "m")) for site in hospitals()]
     rows = rows_of(fit(described("stay ~ log(age) + sex", columns=COLUMNS, table_by="sex", screen=True), sites))
-    _, women, men = (float(cell.split()[0]) for cell in rows[rows.index(["age", "", "", "", ""]) + 1][1:4])
-    assert women < 100 < men
+    everyone, women, men = (float(cell.split()[0]) for cell in rows[rows.index(["age", "", "", "", ""]) + 1][1:4])
+    assert women < everyone < men

@@ -75,7 +75,7 @@ def _notes(analysis: "Analysis", table: "Table1", groups: Sequence[str]) -> Iter
 
 def _rows(variable: "Variable") -> Iterator[list[str]]:
     title = with_unit(variable.column) if variable.column else variable.name
-    title += " †" if variable.is_on_eligible_rows else ""
+    title += "†" if variable.is_on_eligible_rows else ""
     if not any(row.kind == "flag" for row in variable.rows):
         yield [title]
     yield from _summary_rows(variable.summaries)
@@ -117,7 +117,7 @@ def _summary_rows(summaries: Sequence["Description | None"]) -> Iterator[list[st
         differences = [_difference(row["smd"]) if row and summaries[1] else "" for row in summaries[2:]]
         yield [f"{INDENT}Mean (SD)", *(mean(row) if row else _HIDDEN for row in summaries), *differences]
     if any(not math.isnan(row["median"]) for row in shown):
-        cells = [("NA" if math.isnan(row["median"]) else median(row)) if row else _HIDDEN for row in summaries]
+        cells = [("" if math.isnan(row["median"]) else median(row)) if row else _HIDDEN for row in summaries]
         yield [f"{INDENT}Median (quartiles)", *cells]
 
 
