@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from veilfit.errors import counted
-from veilfit.views.labels import with_unit
+from veilfit.views.labels import named, with_unit
 from veilfit.views.numbers import decimals_for, fixed, number
 from veilfit.views.table import INDENT, Table
 
@@ -63,7 +63,8 @@ def _notes(analysis: "Analysis", table: "Table1", groups: Sequence[str]) -> Iter
     legend = "Counts are n (%)"
     legend += "." if analysis.safeguards.exact else ", and are approximate but for the n of all rows."
     if len(analysis.outcomes) > 1:
-        legend += f" The rows are those of model {next(iter(analysis.models))!r}."
+        first = named(analysis.fits_and_curves[0].name)
+        legend += f" The rows are those of {first[0].lower()}{first[1:]}."
     if not table.has_pooled_spreads:
         legend += " The SD is within sites, and is not known for groups."
     if groups[2:]:
@@ -75,7 +76,7 @@ def _notes(analysis: "Analysis", table: "Table1", groups: Sequence[str]) -> Iter
 
 def _rows(variable: "Variable") -> Iterator[list[str]]:
     title = with_unit(variable.column) if variable.column else variable.name
-    title += " †" if variable.is_on_eligible_rows else ""
+    title += "†" if variable.is_on_eligible_rows else ""
     if not any(row.kind == "flag" for row in variable.rows):
         yield [title]
     yield from _summary_rows(variable.summaries)
@@ -117,7 +118,7 @@ def _summary_rows(summaries: Sequence["Description | None"]) -> Iterator[list[st
         differences = [_difference(row["smd"]) if row and summaries[1] else "" for row in summaries[2:]]
         yield [f"{INDENT}Mean (SD)", *(mean(row) if row else _HIDDEN for row in summaries), *differences]
     if any(not math.isnan(row["median"]) for row in shown):
-        cells = [("NA" if math.isnan(row["median"]) else median(row)) if row else _HIDDEN for row in summaries]
+        cells = [("" if math.isnan(row["median"]) else median(row)) if row else _HIDDEN for row in summaries]
         yield [f"{INDENT}Median (quartiles)", *cells]
 
 
