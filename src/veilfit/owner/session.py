@@ -10,6 +10,7 @@ from typing import Protocol
 
 from veilfit.errors import DataError, PrivacyError, VeilfitError
 from veilfit.owner.ledger import Entry, Ledger
+from veilfit.owner.own_effects import own_effects
 from veilfit.owner.review import Review, require_waived
 from veilfit.protocol.paillier import PrivateKey
 from veilfit.protocol.provenance import Posted
@@ -112,6 +113,11 @@ class Session:
                 error = PrivacyError(f"{error}\nOnly the screen has left. To stand aside: `veilfit decline -o FILE`.")
             self._refusal = error
             raise error from None
+
+    def own_effects(self) -> dict[str, float]:
+        """Empty until the study is over."""
+        is_mixed = any(model.random for model in self.study.terms.spec.models)
+        return own_effects(self.state.outcomes(), self._rows()) if is_mixed and self.state.is_over else {}
 
     def mark_sent(self) -> None:
         self._last_sent = self.state.round

@@ -23,7 +23,7 @@ from veilfit.safeguards.thin import rare_pair_rows
 from veilfit.safeguards.verdict import Screened
 from veilfit.stats.arrays import Floats, Mask, Values, row_count
 from veilfit.stats.model.cohorts import Cohort
-from veilfit.stats.model.design import Monomial
+from veilfit.stats.model.monomials import StudyMonomials
 from veilfit.stats.statistics.site import Kept, SiteMoments, WeightedRows
 from veilfit.stats.sums import algebra
 from veilfit.stats.sums.ruling import LIGHT_SPREAD, hides_site_counts
@@ -186,15 +186,13 @@ class GuardedRows:
         return spreads
 
     def _jittered_gram(self, rows: int) -> tuple[fmpq_mat, fmpq_mat]:
-        monomials = self.data.own.monomials.computed
+        study = self.data.own.monomials
+        monomials = study.computed
         centre = site_means.centre_spread(rows) if hides_site_counts(self.spec, self.data.fewest_owners) else 0
         if self.draws:
-            # In the order of the draws, so that equal cohorts have equal weights to the last digit.
-            order = np.argsort(self.draws.ranks)
-            values = {name: self.values[name][order] for name in self.spec.column}
-            gram = jitter.weighted_gram(monomials, values, self.weights[order], self.draws.noise, centre)
+            gram = jitter.weighted_gram(study, self.values, self.weights, self.draws.noise, centre, self.draws.ranks)
         elif rows:
-            gram = self.data.gram_over_blocks(partial(_freshly_jittered, monomials, centre))
+            gram = self.data.gram_over_blocks(partial(_freshly_jittered, study, centre))
         else:
             gram = fmpq_mat(len(monomials) + 1, len(monomials) + 1)
         columns = range(len(monomials))
@@ -224,8 +222,8 @@ class GuardedRows:
             )
 
 
-def _freshly_jittered(monomials: list[Monomial], centre_spread: float, values: Values) -> fmpq_mat:
+def _freshly_jittered(monomials: StudyMonomials, centre_spread: float, values: Values) -> fmpq_mat:
     """A study of one round is signed once, so its weights need never be drawn again."""
     noise = SecretNoise(secrets.token_bytes(32))
     weights = jitter.draw_weights(noise, np.full(row_count(values), LIGHT_SPREAD))
-    return jitter.weighted_gram(monomials, values, weights, noise, centre_spread)
+    return jitter.weighted_gram(monomials, values, weights, noise, centre_spread, slice(None))

@@ -5,18 +5,21 @@ from collections.abc import Sequence
 
 import numpy as np
 from flint import fmpq_mat
+from numpy.typing import NDArray
 
 from veilfit.safeguards.noise import SecretNoise
 from veilfit.stats.arrays import Floats, Values, row_count
-from veilfit.stats.model.design import Atom, Monomial
+from veilfit.stats.model.design import Atom
+from veilfit.stats.model.monomials import StudyMonomials
 from veilfit.stats.sums import exact
 from veilfit.stats.sums.ruling import LIGHT_SPREAD
+
+Ranks = NDArray[np.intp] | slice
+"""Each row's place among the draws."""
 
 FEW_DIFFERING_ROWS = 20
 _LEAST_LEVEL_SIZE = 3
 _WEIGHT_DECIMALS = 12
-# With these the weights have 36 decimals, finer than the sums are sent, so to a reader they are continuous.
-_NOISE_LIMBS = 4
 _CHUNK_ROWS = 16_384
 # No study's column has an empty name.
 _CENTRE_NOISE = Atom("")
@@ -41,19 +44,22 @@ def draw_weights(noise: SecretNoise, spreads: Floats) -> Floats:
 
 
 def weighted_gram(
-    monomials: Sequence[Monomial], values: Values, weights: Floats, noise: SecretNoise, centre_spread: float
+    monomials: StudyMonomials, values: Values, weights: Floats, noise: SecretNoise, centre_spread: float, ranks: Ranks
 ) -> fmpq_mat:
     """Exact, so that collinear columns stay collinear. One more column, of noise, comes last."""
-    rows = row_count(values)
-    fine_limbs = np.rint((noise.uniform("fine weights", _NOISE_LIMBS * rows) - 0.5) * exact.BASE).reshape(-1, rows)
-    values = {**values, _CENTRE_NOISE.column: np.round(centre_spread * noise.normal("centre", rows), 5)}
-    gram = fmpq_mat(len(monomials) + 1, len(monomials) + 1)
+    rows, columns = row_count(values), monomials.computed
+    # The weights are then finer than the sums are sent, so that to a reader they are continuous.
+    count = (monomials.jittered_digits - _WEIGHT_DECIMALS) // exact.DIGITS + 2
+    fine_limbs = np.rint((noise.uniform("fine weights", count * rows) - 0.5) * exact.BASE).reshape(rows, -1)[ranks].T
+    centres = np.round(centre_spread * noise.normal("centre", rows), 5)[ranks] if centre_spread else np.zeros(rows)
+    values = {**values, _CENTRE_NOISE.column: centres}
+    gram = fmpq_mat(len(columns) + 1, len(columns) + 1)
     for start in range(0, rows, _CHUNK_ROWS):
         part = slice(start, start + _CHUNK_ROWS)
-        limbs = [*fine_limbs[:, part], np.rint(weights[part] * 10**_WEIGHT_DECIMALS)]
-        decimals = exact.carried(limbs, -_WEIGHT_DECIMALS - _NOISE_LIMBS * exact.DIGITS)
+        limbs = [*np.ascontiguousarray(fine_limbs[:, part]), np.rint(weights[part] * 10**_WEIGHT_DECIMALS)]
+        decimals = exact.carried(limbs, -_WEIGHT_DECIMALS - count * exact.DIGITS)
         chunk = {name: column[part] for name, column in values.items()}
-        gram += exact.monomial_gram([*monomials, ((_CENTRE_NOISE, 1),)], chunk, decimals)
+        gram += exact.monomial_gram([*columns, ((_CENTRE_NOISE, 1),)], chunk, decimals)
     return gram
 
 

@@ -9,6 +9,7 @@ from veilfit.stats.arrays import Floats, Mask
 from veilfit.stats.families.base import Family, OutcomeSummary, RowFit, Start, log_chance
 
 _MOST_EXPLAINED = 0.6
+_SAMPLE_ROWS = 200_000
 
 
 class Binomial(Family):
@@ -59,7 +60,8 @@ class Binomial(Family):
 
     def site_extras(self, outcomes: Floats, eta: Floats, weights: Floats, hides_counts: bool) -> dict[str, float]:
         events, others = float(weights @ outcomes), float(weights @ (1 - outcomes))
-        concordant, pairs = _concordant_pairs(outcomes, eta, weights), events * others
+        pairs = events * others
+        concordant = pairs * _concordance(*(column[:: len(eta) // _SAMPLE_ROWS + 1] for column in (outcomes, eta, weights)))
         if hides_counts:
             # Each event then counts once, by the share of non-events that it outranks.
             concordant, pairs = concordant / others if others else events / 2, events
@@ -70,10 +72,10 @@ class Binomial(Family):
         return {"brier": totals["brier"] / rows, "auc": auc}
 
 
-def _concordant_pairs(outcomes: Floats, eta: Floats, weights: Floats) -> float:
-    """Pairs of an event and a non-event that the model ranks rightly; a tie counts half."""
+def _concordance(outcomes: Floats, eta: Floats, weights: Floats) -> float:
+    """The share of the pairs of an event and a non-event that the model ranks rightly; a tie counts half."""
     order = np.argsort(eta)
     first_of_each_tie = np.flatnonzero(np.diff(eta[order], prepend=-np.inf))
     events = np.add.reduceat((weights * outcomes)[order], first_of_each_tie)
     others = np.add.reduceat((weights * (1 - outcomes))[order], first_of_each_tie)
-    return float(events @ (np.cumsum(others) - others / 2))
+    return float(events @ (np.cumsum(others) - others / 2) / max(events.sum() * others.sum(), 1e-300))

@@ -109,6 +109,10 @@ class NewtonFit:
         trial = Trial(accepted.point + step + (length - 1) * fading, accepted.root)
         return replace(self, trial=trial, accepted=accepted, step_length=length)
 
+    def lengthened(self, length: float) -> "NewtonFit":
+        assert self.accepted
+        return replace(self, trial=Trial(self.accepted.point + length * self.accepted.step, self.accepted.root))
+
     def _step(self, evaluation: Evaluation) -> tuple[Accepted, Floats, bool]:
         """Newton's, with the extra parameters held back as far as it takes to go uphill and not too far."""
         size, was_indefinite = len(self.trial.point), False

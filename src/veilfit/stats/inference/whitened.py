@@ -81,8 +81,20 @@ class WhitenedModel:
         coefficients = [*map(Fraction, self._on_the_columns(point[:, None]).ravel().tolist()), Fraction(1)]
         parts = [*self.columns, self.design.offset]
         mean = sum(b * self.pooled.total(part) for b, part in zip(coefficients, parts, strict=True)) / self.pooled.rows
-        variance = algebra.quadratic(self.pooled.gram(parts), coefficients) / self.pooled.rows - mean**2
+        variance = algebra.quadratic(self.pooled.gram(parts), coefficients) / self.pooled.rows
+        variance -= 0 if self.pooled.absorbed else mean**2
         return shortened(float(mean)), shortened(math.sqrt(max(variance, 0)))
+
+    def largest_shift(self, step: Floats) -> float:
+        """In the linear predictor: of an indicator's rows, of rows far out on a number, or of a typical row."""
+        rows, shifts = self.pooled.rows, [2 * math.hypot(*step.tolist()) / math.sqrt(self.pooled.rows)]
+        for j, (column, change) in enumerate(zip(self.design.columns, self.unwhitened(step), strict=True), self._constants):
+            mean, square = float(self.pooled.total(column) / rows), float(self._gram[j, j]) / rows
+            spread = math.sqrt(max(square - (0 if self.pooled.absorbed else mean**2), 0))
+            # For an indicator, the second is about 1 however rare it is.
+            size = max(2 * spread, spread**2 / abs(mean) if abs(mean) > spread**2 / 2 > 0 else 0)
+            shifts.append(abs(change) * size)
+        return shortened(max(shifts))
 
     def moved_terms(self, step: Floats) -> tuple[str, ...]:
         step = step[: self.size]

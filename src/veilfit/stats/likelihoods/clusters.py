@@ -28,4 +28,7 @@ class Clusters:
     def column_totals(self, columns: Floats, amounts: Floats) -> Floats:
         if self.count == 1:
             return (columns @ amounts)[:, None]
-        return np.array([self.totals(column * amounts) for column in columns]).reshape(len(columns), self.count)
+        from scipy import sparse
+
+        members = sparse.csc_array((amounts, self.of_row, np.arange(len(amounts) + 1)), (self.count, len(amounts)))
+        return np.asarray(members @ columns.T).T

@@ -47,10 +47,12 @@ class MixedLikelihood(SiteLikelihood):
 
         log_terms = np.log(node_weights / np.sqrt(2 * np.pi))[:, None] + (nodes[:, None] ** 2 - effects**2) / 2
         scores, row_information = np.empty((POINTS, self.size + 1, clusters.count)), np.empty((POINTS, len(weights)))
+        # Row by row in memory, which is how the sums by cluster read them.
+        columns = np.asfortranarray(self.columns)
         for node, effect in enumerate(effects):
             fit = self._fit_at(effect)
             log_terms[node] += clusters.totals(weights * fit.log_likelihoods)
-            scores[node, :-1] = clusters.column_totals(self.columns, weights * fit.scores)
+            scores[node, :-1] = clusters.column_totals(columns, weights * fit.scores)
             scores[node, -1] = effect * clusters.totals(weights * fit.scores)
             np.exp(fit.log_information, out=row_information[node])
         peaks = log_terms.max(axis=0)

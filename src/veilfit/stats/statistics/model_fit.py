@@ -1,6 +1,7 @@
 """The rounds of one model of any family: Newton's steps, with the riders in the last of them."""
 
 import itertools
+import math
 from dataclasses import astuple, dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -13,9 +14,9 @@ from veilfit.stats.inference.estimate import Estimate
 from veilfit.stats.inference.likelihood import no_estimate, with_wald_test
 from veilfit.stats.inference.linear import fit_linear
 from veilfit.stats.inference.maximum import estimate_at_maximum
-from veilfit.stats.inference.newton import Evaluation, NewtonFit, Tolerance, Trial
+from veilfit.stats.inference.newton import Accepted, Evaluation, NewtonFit, Tolerance, Trial
 from veilfit.stats.inference.safeguarded import is_withheld
-from veilfit.stats.inference.whitened import WhitenedModel
+from veilfit.stats.inference.whitened import WhitenedModel, shortened
 from veilfit.stats.likelihoods.base import SiteLikelihood, Step
 from veilfit.stats.likelihoods.hazards import PartialLikelihood
 from veilfit.stats.likelihoods.mixed import MixedLikelihood
@@ -40,6 +41,7 @@ MAX_STEPS = 23
 # Standard errors come from the weights before the last step, so that step must barely move them.
 _EXACT_TOLERANCE = Tolerance(gain=Fraction(1, 10**12), movement=Fraction(1, 10**12))
 _JITTERED_TOLERANCE = Tolerance(gain=Fraction(1, 40), movement=Fraction(1, 5))
+_SETTLED_GAIN, _SETTLED_SHIFT = Fraction(1, 8), 0.05
 _BASELINE_TOLERANCE = Tolerance(gain=Fraction(1, 10**8), movement=Fraction(1, 100))
 # Below 2·log 2 times the least weight, no row of a binary outcome is on the wrong side.
 _PERFECT_DEVIANCE, _PERFECT_HEAVILY_JITTERED = Fraction(125, 100), Fraction(1, 100)
@@ -204,6 +206,10 @@ class ModelFit(Statistic[FitState, Step]):
             return replace(state, last=(step, totals))
         newton = newton.after_overflow() if totals[OVERFLOWS] else newton.after(_evaluation(totals, step))
         best, is_converged = newton.accepted, newton.status == "converged"
+        if best and not newton.status and self._is_settled(newton, best, model, step):
+            newton, is_converged = replace(newton, status="converged"), True
+        if best and not newton.status and state.steps_taken == 1 and self._is_plain_logistic:
+            newton = newton.lengthened(_first_step_length(model, best))
         if best and is_converged and self.riders and not has_ridden:
             newton = replace(newton, status=None, trial=Trial(best.point + best.step, best.root), step_length=1)
         state = replace(state, newton=newton, last=(step, totals))
@@ -253,6 +259,11 @@ class ModelFit(Statistic[FitState, Step]):
             return ("clusters",)
         return self.family.extra_sums if self.family.has_dispersion or not self.model.serves else ()
 
+    @property
+    def _is_plain_logistic(self) -> bool:
+        model = self.model
+        return self.family.is_binary and not (model.offsets or model.times or model.random or model.weights)
+
     def _layout(self, size: int, parameters: int, has_derivatives: bool, has_riders: bool) -> Layout:
         def slot(largest: int, finer: int = 0) -> Slot:
             return base.fit_slot(self.spec, self.owners, self.design, largest, finer)
@@ -272,20 +283,24 @@ class ModelFit(Statistic[FitState, Step]):
             layout |= rider.layout(size, parameters)
         return layout
 
+    def _is_settled(self, newton: NewtonFit, best: Accepted, model: WhitenedModel, step: Step) -> bool:
+        """Among many rows a step can add up to much, and yet shift no level's weights enough to move its error."""
+        is_usual = not (self.spec.exact or newton.extras or self.family.has_dispersion) and best.point is step.trial.point
+        return is_usual and best.gain <= _SETTLED_GAIN and model.largest_shift(best.step) <= _SETTLED_SHIFT
+
     def _is_near(self, gain: Fraction, step: Step) -> bool:
         if self.family.is_least_squares:
             return True
         return gain < _NEAR_EXACT_GAIN if self.spec.exact else gain < _NEAR_GAIN or gain**2 < step.setting.pooled_rows
 
     def _tolerance(self, ruling: Ruling) -> Tolerance:
-        tolerance, model = _JITTERED_TOLERANCE, self.model
+        tolerance = _JITTERED_TOLERANCE
         if self.spec.exact:
             tolerance = _BASELINE_TOLERANCE if self.is_baseline else _EXACT_TOLERANCE
         if self.family.has_dispersion and not self.family.counts_events:
             # Its information does not depend on the fit.
             return replace(tolerance, movement=None)
-        is_bare = not (model.offsets or model.times or model.random or model.weights)
-        if not self.family.is_binary or not is_bare or hides_site_counts(self.spec, self.owners):
+        if not self._is_plain_logistic or hides_site_counts(self.spec, self.owners):
             return tolerance
         return replace(
             tolerance, perfect_deviance=_PERFECT_HEAVILY_JITTERED if ruling.is_further else _PERFECT_DEVIANCE
@@ -298,6 +313,12 @@ def model_result_name(model: Model) -> str:
 
 def _baseline_name(model: Model) -> str:
     return f"baseline {model.family} {model.baseline.formula} {model.breaks}"
+
+
+def _first_step_length(model: WhitenedModel, best: Accepted) -> float:
+    """Away from even odds a row's information falls by e for each unit of η, which Newton's step does not foresee."""
+    before, after = (model.predictor_spread(point)[1] for point in (best.point, best.point + best.step))
+    return shortened(1 + min(max(after - before, -0.5), 1) * math.tanh(before) / 2)
 
 
 def _evaluation(totals: Totals, step: Step) -> Evaluation:

@@ -8,18 +8,20 @@ from veilfit.stats.survival.risk_sets import RiskSets
 
 # With more distinct predictions than this, near neighbours count as tied.
 _EXACT_RANKS, _COARSE_RANKS = 4096, 128
+_SAMPLE_ROWS = 200_000
 
 
 def concordant_pairs(sets: RiskSets, eta: Floats, weights: Floats) -> tuple[float, float]:
     """The weight of the pairs in which the higher risk had its event first, and of all that can be compared."""
+    asking, stride = np.zeros(len(eta)), len(eta) // _SAMPLE_ROWS + 1
+    asking[sets.dying] = weights[sets.dying]
+    eta, weights, asking = eta[::stride], weights[::stride] * stride, asking[::stride] * stride
     cuts = np.unique(eta if len(eta) <= _EXACT_RANKS else np.quantile(eta[::16], np.linspace(0, 1, _COARSE_RANKS)))
     ranks = np.searchsorted(cuts, eta).astype(np.uint16)
-    asking = np.zeros(len(eta))
-    asking[sets.dying] = weights[sets.dying]
     # Rows come latest first, and those that die at a time come after those that outlive it.
-    turns, amounts = 2 * sets.until - (asking > 0), weights
+    turns, amounts = 2 * sets.until[::stride] - (asking > 0), weights
     if sets.since is not None:
-        turns, ranks = np.concatenate([turns, 2 * sets.since]), np.tile(ranks, 2)
+        turns, ranks = np.concatenate([turns, 2 * sets.since[::stride]]), np.tile(ranks, 2)
         asking, amounts = np.concatenate([asking, 0 * asking]), np.concatenate([weights, -weights])
     order = np.argsort(-turns, kind="stable")
     turns, ranks, asking, amounts = turns[order], ranks[order], asking[order], amounts[order]
