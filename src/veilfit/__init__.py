@@ -29,8 +29,11 @@ if TYPE_CHECKING:
     from veilfit.party.home import Home as Home
     from veilfit.party.relay import export_round as export_round
     from veilfit.party.relay import relay as relay
+    from veilfit.party.roster import match_roster as match_roster
+    from veilfit.party.roster import trust_roster as trust_roster
     from veilfit.party.setup import deploy as deploy
     from veilfit.party.setup import init as init
+    from veilfit.party.setup import set_passphrase as set_passphrase
     from veilfit.party.setup import trust as trust
     from veilfit.party.status import Status as Status
     from veilfit.party.status import status as status
@@ -42,6 +45,7 @@ if TYPE_CHECKING:
     from veilfit.researcher.bundle import export_bundle as export_bundle
     from veilfit.researcher.bundle import verify as verify
     from veilfit.researcher.drafting import draft as draft
+    from veilfit.researcher.funding import fund as fund
     from veilfit.researcher.opening import open_study as open_study
     from veilfit.results.analysis import Analysis as Analysis
     from veilfit.results.fit import Fit as Fit
@@ -70,7 +74,8 @@ _MODULES = {
     "owner.sending": ["submit"],
     "party.home": ["Home"],
     "party.relay": ["export_round", "relay"],
-    "party.setup": ["deploy", "init", "trust"],
+    "party.roster": ["match_roster", "trust_roster"],
+    "party.setup": ["deploy", "init", "set_passphrase", "trust"],
     "party.status": ["Status", "status"],
     "protocol.identity": ["Card"],
     "protocol.study": ["Study"],
@@ -78,6 +83,7 @@ _MODULES = {
     "researcher.analyzing": ["analyze"],
     "researcher.bundle": ["export_bundle", "verify"],
     "researcher.drafting": ["draft"],
+    "researcher.funding": ["fund"],
     "researcher.opening": ["open_study"],
     "results.analysis": ["Analysis"],
     "results.fit": ["Fit"],

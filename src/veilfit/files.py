@@ -129,8 +129,8 @@ def require_free(path: PathLike) -> None:
         tempfile.TemporaryFile(dir=Path(path).parent).close()
 
 
-def write_secret(path: PathLike, text: str) -> None:
-    """Creates the file exclusively, with mode 0600, so that a kill leaves all of it or none."""
+def write_secret(path: PathLike, text: str, *, replace: bool = False) -> None:
+    """Creates the file exclusively, or replaces it, with mode 0600, so that a kill leaves all of it or none."""
     target = Path(path)
     with writing(path):
         descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".")
@@ -139,7 +139,10 @@ def write_secret(path: PathLike, text: str) -> None:
                 file.write(text.encode())
                 file.flush()
                 _sync(descriptor)
-            _name_exclusively(Path(draft), target)
+            if replace:
+                Path(draft).replace(target)
+            else:
+                _name_exclusively(Path(draft), target)
         finally:
             Path(draft).unlink(missing_ok=True)
     # Windows and some shares cannot sync a folder.

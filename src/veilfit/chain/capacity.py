@@ -61,6 +61,15 @@ class Capacity:
         work = self._running(_READS if round_number == 1 else _READS + _WRITE)
         return with_margin(carrying) + work + _WORK_PER_BYTE * size
 
+    def closing_gas(self, study: Study) -> int:
+        """An upper bound, with every owner in the set."""
+        carrying = self._estimate(_NO_CODE, _noise(_SUBMIT_BYTES))
+        return with_margin(carrying + self._running(_READS + _WRITE) + self._closing_work(study))
+
+    @property
+    def transfer_gas(self) -> int:
+        return with_margin(self._estimate(_NO_CODE, b""))
+
     def require_room_for(self, study: Study) -> None:
         """Submitting and closing cannot be split, so a study that could not finish here is not opened."""
         rounds = range(1, min(study.outline.schedule.rounds, 3) + 1)
@@ -71,12 +80,15 @@ class Capacity:
                 f"takes {self.data_bytes:,} bytes and {self.block_gas:,} gas at most. Declare `range` and `decimals` "
                 "for the columns, use fewer terms, or choose another chain."
             )
-        # Closing costs each owner a cold read, and less than as much again in calldata, logs and checks.
-        if study.guardians and len(study.owners) * self._running(_READS) // 6 > self.block_gas:
+        if study.guardians and self._closing_work(study) > self.block_gas:
             raise ChainError(
                 f"Closing a round of {len(study.owners):,} owners may not fit in a block of {self.block_gas:,} gas on "
                 f"chain {self.node.chain_id}. List fewer owners, or choose another chain."
             )
+
+    def _closing_work(self, study: Study) -> int:
+        # Closing costs each owner a cold read, and less than as much again in calldata, logs and checks.
+        return len(study.owners) * self._running(_READS) // 6
 
     def _fits(self, to: str, data: bytes, gas: int) -> bool:
         try:

@@ -52,9 +52,9 @@ class Wallet:
     def next_nonce(self) -> int:
         return self.node.number("eth_getTransactionCount", self.address, "pending")
 
-    def require_funds(self, gas: int, fee: int | None = None) -> None:
+    def require_funds(self, gas: int, fee: int | None = None, value: int = 0) -> None:
         node = self.node
-        needed = gas * (current_fees(node).most if fee is None else fee)
+        needed = value + gas * (current_fees(node).most if fee is None else fee)
         balance = node.number("eth_getBalance", self.address, "latest")
         if balance >= needed:
             return
@@ -72,12 +72,15 @@ class Wallet:
 
 
 class Step:
-    """One call or deployment. It gets a second nonce only once the first is known not to have done it."""
+    """One call, transfer or deployment. It gets a second nonce only once the first is known not to have done it."""
 
-    def __init__(self, wallet: Wallet, to: str | None, data: bytes) -> None:
-        self.wallet, self.node = wallet, wallet.node
+    def __init__(self, wallet: Wallet, to: str | None, data: bytes, value: int = 0, purpose: str = "") -> None:
+        """A transfer has no data to tell it from another, so its `purpose` does, whatever its value."""
+        self.wallet, self.node, self.value = wallet, wallet.node, value
         self._call: dict[str, Any] = {"from": wallet.address, "data": to_hex(data)} | ({"to": to} if to else {})
-        self._key = f"{self.node.chain_id}:{to}:{keccak(data).hex()}"
+        if value:
+            self._call["value"] = hex(value)
+        self._key = f"{self.node.chain_id}:{to}:{purpose or keccak(data).hex()}"
         self._sent: set[str] = set()
         self._sent_at: float | None = None
         self._untraced_since: float | None = None
@@ -88,6 +91,12 @@ class Step:
     def attempts(self) -> Attempts | None:
         fields = self.wallet.notes.recall("attempts", self._key)
         return Attempts.model_validate(fields) if fields else None
+
+    def is_mined(self) -> bool:
+        attempts = self.attempts
+        return bool(
+            attempts and any(receipt and receipt["status"] for receipt in map(self.node.receipt, attempts.nonces))
+        )
 
     def forget(self) -> None:
         self.wallet.notes.note("attempts", self._key, None)
@@ -170,7 +179,7 @@ class Step:
             most, tip = max(most, earlier.most * 9 // 8 + 1), max(tip, earlier.tip * 9 // 8 + 1)
             log.info("The transaction is not mined yet; sending it again with a higher fee")
         require_below_ceiling(most)
-        self.wallet.require_funds(gas, most)
+        self.wallet.require_funds(gas, most, self.value)
         # A chain that was started again can be behind the nonce of an earlier attempt.
         nonce = min(self.wallet.next_nonce(), earlier.nonce) if earlier else self.wallet.next_nonce()
         price = {"gasPrice": most} if fees.base is None else {"maxFeePerGas": most, "maxPriorityFeePerGas": tip}

@@ -7,6 +7,15 @@ _DESCRIPTION = """One regression over many owners' rows, with no trusted server.
 
 Start with `veilfit demo`. `veilfit COMMAND --help` explains a command."""
 
+_ROLES = {
+    "To try it": ("demo", "rehearse", "node"),
+    "Every party": ("init", "trust", "passphrase", "status", "relay"),
+    "Owner": ("serve", "check", "submit", "decline", "leave", "history", "outsource"),
+    "Researcher": ("draft", "deploy", "open", "analyze", "predict"),
+    "Guardian": ("release",),
+    "Reviewer": ("verify",),
+}
+
 
 class _Command:
     def __init__(self, commands: Any, name: str, summary: str, *positionals: tuple[str, str, str | None]) -> None:
@@ -87,13 +96,13 @@ def _add_shared(parser: argparse.ArgumentParser, default: object) -> None:
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "veilfit",
-        description=_DESCRIPTION,
+        usage="veilfit [options] COMMAND ...",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     _add_shared(parser, None)
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", prog="veilfit", help=argparse.SUPPRESS)
     study, described = ("study", "the signed study.json", None), ("study", "the study file, in TOML", None)
     rows = "CSV, TSV, Excel or Parquet; several files count as one site"
     new_file = ("-o --output", "FILE")
@@ -129,15 +138,22 @@ def build_parser() -> argparse.ArgumentParser:
     _Command(
         commands,
         "trust",
-        "pin cards that came from the parties themselves",
-        ("cards", "with none, list the pins", "*"),
-    ).flag("--remove", "unpin these cards")
+        "pin a study's roster by its code, or cards from the parties themselves",
+        ("cards", "a study.json, or cards; with none, list the pins", "*"),
+    ).flag("--remove", "unpin them").option("--code", "WORDS", "the roster code from the call", nargs="+")
+    _Command(commands, "passphrase", "add or change the passphrase (asked, or VEILFIT_NEW_PASSPHRASE)")
+    (
+        _Command(commands, "serve", "take part from a browser on this machine")
+        .option("--port", "N", "default: 0, for any that is free", type=int, default=0)
+        .flag("--no-browser", "only print the page's address")
+        .flag("--demo", "try the page on bundled data and a throwaway chain")
+    )
     _Command(commands, "deploy", "deploy the contract, once for each chain")
     (
         _Command(
             commands,
             "draft",
-            "researcher: draft a study file from a sample",
+            "draft a study file from a sample",
             ("data", "a sample of the rows", None),
         )
         .option("--outcome", "COLUMN", "default: the last column")
@@ -145,25 +161,27 @@ def build_parser() -> argparse.ArgumentParser:
         .reads_data()
     )
     (
-        _Command(commands, "open", "researcher: make a key and publish a study", described)
+        _Command(commands, "open", "make a key and publish a study", described)
         .option(*new_file, "the signed study (default: the study file's name, with .json)")
         .option("--contract", "ADDRESS", "a contract that another party deployed")
+        .flag("--fund", "send each owner and guardian the ether that the study can need")
     )
     (
         _Command(
             commands,
             "check",
-            "owner, offline: what would leave, and what is wrong",
+            "see offline what would leave, and what is wrong",
             study,
             ("data", rows, "+"),
         )
+        .option("--note", "FILE", "write what blocks this site, with no value or count, for the researcher")
         .flag("--sums", "also list every sum that would be encrypted")
         .flag("--json", "print JSON")
         .reads_data()
         .applies_rules()
     )
     (
-        _Command(commands, "submit", "owner: consent, encrypt and send", study, ("data", rows, "*"))
+        _Command(commands, "submit", "consent, encrypt and send", study, ("data", rows, "*"))
         .flag("-y --yes", "answer the consent prompt; it waives nothing")
         .option("--record", "FILE", "keep a one-page record of the consent")
         .option(*new_file, "work offline, and write the signed reply for a relay")
@@ -173,22 +191,22 @@ def build_parser() -> argparse.ArgumentParser:
         .applies_rules()
     )
     (
-        _Command(commands, "decline", "owner: sign that it will never send sums", study)
+        _Command(commands, "decline", "sign that it will never send sums", study)
         .flag("-y --yes", "do not ask")
         .option(*new_file, "work offline, and write it for a relay")
     )
     (
-        _Command(commands, "leave", "owner: let later studies go on without it, though that shows its means", study)
+        _Command(commands, "leave", "let later studies go on without it, though that shows its means", study)
         .flag("-y --yes", "do not ask")
         .option(*new_file, "the signed leave, for the researcher", required=True)
         .option("--waive", "RULE", "waive one rule", action="append", default=[])
     )
-    _Command(commands, "history", "owner: list all that has left this site").flag("--json", "print JSON")
+    _Command(commands, "history", "list all that has left this site").flag("--json", "print JSON")
     (
         _Command(
             commands,
             "relay",
-            "anyone: pay to send offline owners' replies",
+            "pay to send offline owners' replies",
             study,
             ("replies", "their files", "*"),
         )
@@ -196,7 +214,7 @@ def build_parser() -> argparse.ArgumentParser:
         .option("--round", "N", "the round for -o (default: the latest)", type=int)
     )
     (
-        _Command(commands, "release", "guardian: close a round that is due, and release its pads", study)
+        _Command(commands, "release", "close a round that is due, and release its pads", study)
         .option("--confirmations", "N", "on a chain with no finalized block, the depth that is final", type=int)
         .option(
             "--timeout",
@@ -206,16 +224,16 @@ def build_parser() -> argparse.ArgumentParser:
             default=1800,
         )
     )
-    _Command(commands, "status", "anyone: who is in, and who is pending", study).flag("--json", "print JSON")
+    _Command(commands, "status", "who is in, what happens next, and who must act", study).flag("--json", "print JSON")
     (
-        _Command(commands, "analyze", "researcher: the fit", study)
+        _Command(commands, "analyze", "decrypt the totals, and give the fit", study)
         .shows_results()
         .option("--bundle", "FILE", "export what `veilfit verify` needs; it discloses the pooled totals")
     )
     _Command(
         commands,
         "verify",
-        "reviewer: recompute a fit; with --rpc, against the chain",
+        "recompute a fit; with --rpc, against the chain",
         ("bundle", "from `analyze --bundle`", None),
     ).shows_results()
     (
@@ -232,7 +250,12 @@ def build_parser() -> argparse.ArgumentParser:
         .reads_data()
     )
     _add_outsource(commands, described, ("data", rows, "+"))
+    parser.description = "\n\n".join([_DESCRIPTION, *(_role_help(role, commands.choices) for role in _ROLES)])
     return parser
+
+
+def _role_help(role: str, parsers: dict[str, argparse.ArgumentParser]) -> str:
+    return "\n".join([f"{role}:", *(f"  {name:<11} {parsers[name].description}" for name in _ROLES[role])])
 
 
 def _add_outsource(commands: Any, *inputs: tuple[str, str, str | None]) -> None:

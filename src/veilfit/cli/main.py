@@ -16,7 +16,8 @@ from veilfit.cli.terminal import flush_output, say, show
 from veilfit.errors import VeilfitError
 
 _MODULES = {
-    "party": ("node", "init", "trust", "deploy", "status", "relay"),
+    "party": ("node", "init", "trust", "passphrase", "deploy", "status", "relay"),
+    "serve": ("serve",),
     "outsource": ("outsource",),
     "owner": ("check", "submit", "decline", "leave", "history", "release"),
     "researcher": ("demo", "rehearse", "draft", "open", "analyze", "verify", "predict"),

@@ -33,6 +33,9 @@ def run_check(arguments: Namespace) -> int:
         if arguments.sums and not review.problems:
             show(sums_text(review.sums()) + "\n\n")
         show(review)
+    if arguments.note:
+        files.write_new(arguments.note, review.note())
+        say(f"The note for the researcher is in {arguments.note}. Read it before you send it.")
     if not review.ok:
         causes = ["the problems in the data"] if review.problems else []
         causes += dict.fromkeys(f"the rule {finding.waiver}" for finding in review.refusals)

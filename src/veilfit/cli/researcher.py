@@ -7,8 +7,8 @@ from pathlib import Path
 
 import veilfit
 from veilfit import files
-from veilfit.cli import shared
-from veilfit.cli.terminal import say, show
+from veilfit.cli import roster, shared
+from veilfit.cli.terminal import confirm, has_terminal, say, show
 from veilfit.errors import FitError, VeilfitError, listing
 from veilfit.views.study import gas_line
 
@@ -90,11 +90,20 @@ def run_draft(arguments: Namespace) -> None:
 
 def run_open(arguments: Namespace) -> None:
     output = arguments.output or Path(arguments.study).stem + ".json"
-    study = veilfit.open_study(
-        arguments.study, output, home=shared.home(arguments), rpc=arguments.rpc, contract=arguments.contract
-    )
+    home = shared.home(arguments)
+    study = veilfit.open_study(arguments.study, output, home=home, rpc=arguments.rpc, contract=arguments.contract)
     show(study.id)
     say(f"The study is open on chain {study.terms.chain_id}. Send {output} to its {len(study.owners)} owners.")
+    say(roster.invitation(study))
+    if arguments.fund:
+        funding = veilfit.fund(study, home=home, rpc=arguments.rpc, approve=_approve_funding)
+        say(f"Funded: {shared.cost(funding.transactions)}" if funding.amounts else funding)
+
+
+def _approve_funding(funding: object) -> bool:
+    say(funding)
+    confirm("Send it?", not has_terminal())
+    return True
 
 
 def run_analyze(arguments: Namespace) -> int:

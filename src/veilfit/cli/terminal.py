@@ -57,13 +57,17 @@ def has_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
+def ask(prompt: str) -> str:
+    print(f"{prompt} ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip()
+
+
 def confirm(question: str, yes: bool) -> None:
     if yes:
         return
     if not has_terminal():
         raise PrivacyError("There is no terminal to ask for consent, so nothing was sent. To agree, pass --yes.")
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    if ask(f"{question} [y/N]").lower() not in ("y", "yes"):
         raise PrivacyError("You did not agree, so nothing was sent.")
 
 

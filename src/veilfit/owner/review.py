@@ -13,6 +13,7 @@ from veilfit.data.site import Site
 from veilfit.errors import DataError, PrivacyError, StudyError, counted, listing
 from veilfit.names import name_key
 from veilfit.owner.ledger import Entry, Ledger
+from veilfit.owner.note import note_text
 from veilfit.owner.scan import Scan
 from veilfit.owner.site_data import SiteData
 from veilfit.party.home import Home, HomeLike
@@ -216,6 +217,10 @@ class Review:
             own = labelled(plan.moments.monomials, plan.moments.sums_of(self.scan.site_moments(position)))
             sums |= {plan.cohort.prefix + name: float(value) for name, value in own.items()}
         return sums
+
+    def note(self) -> str:
+        """What blocks this site, for the researcher: rules and columns, with no value, count, row or file name."""
+        return note_text(self)
 
     def to_dict(self) -> dict[str, Any]:
         rules = [

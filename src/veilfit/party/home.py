@@ -5,14 +5,14 @@ import os
 import secrets
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
 
 from veilfit import files
-from veilfit.errors import HomeError
+from veilfit.errors import HomeError, StudyError
 from veilfit.party.keyfile import KeyFile
 from veilfit.protocol.formats import parse_json, plain
 from veilfit.protocol.identity import Card, Identity
@@ -71,6 +71,17 @@ class Home:
             database.execute(_SCHEMA)
             database.execute(f"PRAGMA user_version = {LEDGER_VERSION}")
         files.write_secret(self._keys, key_file.to_json())
+
+    def protect(self, passphrase: str) -> None:
+        key_file = KeyFile.of(self.identity, self.card, passphrase)
+        with self.exclusively():
+            files.write_secret(self._keys, key_file.to_json(), replace=True)
+            self._key_file, self._passphrase = key_file, passphrase
+            # A killed command can leave a draft of the keys, under another passphrase or none.
+            for draft in filter(Path.is_file, self.path.glob(".*")):
+                with suppress(StudyError, OSError):
+                    if files.load(KeyFile, draft).card == self.card:
+                        draft.unlink()
 
     @cached_property
     def _key_file(self) -> KeyFile:

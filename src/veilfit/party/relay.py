@@ -9,6 +9,7 @@ from veilfit.chain.node import Node
 from veilfit.chain.study_contract import DECLINED, StudyContract, is_digest
 from veilfit.chain.wallet import Wallet
 from veilfit.errors import FitError, StudyError
+from veilfit.party.ending import ends_with
 from veilfit.party.home import Home, HomeLike
 from veilfit.party.status import status_on
 from veilfit.protocol.provenance import Transaction
@@ -50,13 +51,13 @@ def relay(
     wallet = Wallet(on_chain.node, home.identity, home)
 
     submissions = sorted(
-        (each for each in loaded.values() if isinstance(each, Submission)), key=lambda each: each.round
+        (reply for reply in loaded.values() if isinstance(reply, Submission)), key=lambda reply: reply.round
     )
-    for number, group in itertools.groupby(submissions, key=lambda each: each.round):
+    for number, group in itertools.groupby(submissions, key=lambda reply: reply.round):
         if fresh := _admissible(on_chain, number, list(group), result):
             result.transactions += on_chain.relay(wallet, fresh)
             result.sent += len(fresh)
-    for decline in (each for each in loaded.values() if isinstance(each, Decline)):
+    for decline in (reply for reply in loaded.values() if isinstance(reply, Decline)):
         if is_digest(on_chain.receipt(1, decline.signer or "")):
             result.refused.append(
                 f"{study.owners[decline.signer or ''].name} has answered round 1, so the contract takes no decline. "
@@ -74,10 +75,14 @@ def export_round(
     study: Study | files.PathLike,
     output: files.PathLike | None = None,
     *,
+    home: HomeLike = None,
     rpc: str | None = None,
     number: int | None = None,
 ) -> RoundFile:
-    """The signed submissions of a complete round, by default the latest, for offline owners to go on from."""
+    """The signed submissions of a complete round, by default the latest, for offline owners to go on from.
+
+    With the home of the researcher or an owner, the file also says whether the study is over.
+    """
     study = files.load(Study, study)
     if not study.terms.spec.has_rounds:
         raise StudyError("This study has one round, so its owners need no round file. Leave out -o.")
@@ -86,10 +91,12 @@ def export_round(
     number = number or status.round
     if not 1 <= number <= status.round - (not status.is_complete):
         raise FitError(f"Round {number} is not complete, so it has no file yet. {status.next_step}")
-    found = RoundFile(submissions=tuple(each.submission for each in on_chain.fetch(number, on_chain.receipts(number))))
+    is_last = number == status.round and bool(ends_with(on_chain, number, Home.of(home)))
+    posted = on_chain.fetch(number, on_chain.receipts(number))
+    round_file = RoundFile(submissions=tuple(post.submission for post in posted), is_last=is_last)
     if output:
-        files.write_new(output, found.to_json())
-    return found
+        files.write_new(output, round_file.to_json())
+    return round_file
 
 
 def _checked(study: Study, source: Reply | files.PathLike) -> Reply:
@@ -118,8 +125,8 @@ def _admissible(
     previous = on_chain.receipts(number - 1) if 1 < number <= study.outline.schedule.rounds else None
     is_late = number == 1 and on_chain.is_past_deadline()
     fresh = []
-    for each in submissions:
-        receipt, digest = receipts[each.signer], each.digest(study)
+    for submission in submissions:
+        receipt, digest = receipts[submission.signer], submission.digest(study)
         if receipt == digest:
             result.skipped += 1
             continue
@@ -127,11 +134,13 @@ def _admissible(
             fault = "the owner has declined" if receipt == DECLINED else "another reply of this owner is in"
         elif is_late:
             fault = "the deadline has passed, so it stays padded for good"
-        elif previous and not is_digest(previous[each.signer]):
+        elif previous and not is_digest(previous[submission.signer]):
             fault = f"relay this owner's reply for round {number - 1} first"
         else:
-            fresh.append(each)
-            receipts[each.signer] = digest
+            fresh.append(submission)
+            receipts[submission.signer] = digest
             continue
-        result.refused.append(f"Round {number} of {study.signers(number)[each.signer].label} was not sent: {fault}.")
+        result.refused.append(
+            f"Round {number} of {study.signers(number)[submission.signer].label} was not sent: {fault}."
+        )
     return fresh

@@ -42,11 +42,19 @@ def init(
         home.secret()
     elif home.card.name != name or keystore or (passphrase and not home.is_protected):
         raise HomeError(
-            f"{home.path} already holds {home.card.label}, whose keys stay as they are. Use another --home."
+            f"{home.path} already holds {home.card.label}, whose keys stay as they are. Use another --home, or "
+            "`veilfit passphrase` to protect these."
         )
     if output:
         files.write_new(output, home.card.to_json())
     return home.card
+
+
+def set_passphrase(new: str, *, home: HomeLike = None) -> None:
+    """Adds or changes the passphrase. A kill leaves the keys whole, under the old one or the new."""
+    if not new:
+        raise HomeError("The new passphrase is empty, so nothing was changed. Choose one.")
+    Home.of(home).protect(new)
 
 
 def trust(cards: Iterable[Card | files.PathLike], *, home: HomeLike = None, remove: bool = False) -> list[Card]:

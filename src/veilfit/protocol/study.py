@@ -30,6 +30,7 @@ from veilfit.protocol.formats import (
 from veilfit.protocol.identity import Card, Identity
 from veilfit.protocol.packing import Packing
 from veilfit.protocol.paillier import KEY_BITS, PublicKey
+from veilfit.protocol.roster import Seat, code_of, in_roll_order
 from veilfit.records import Record, Text
 from veilfit.safeguards.language import require_small_language
 from veilfit.schedule import Schedule
@@ -281,6 +282,17 @@ class Study(Document):
     @cached_property
     def guardians(self) -> dict[str, Card]:
         return {card.address: card for card in self.terms.guardians}
+
+    @cached_property
+    def roster(self) -> list[Seat]:
+        terms = self.terms
+        roles = {"researcher": (terms.researcher,), "owner": terms.owners, "guardian": terms.guardians}
+        return in_roll_order(Seat(role, card) for role, cards in roles.items() for card in cards)
+
+    @cached_property
+    def roster_code(self) -> str:
+        """The same for every study of these parties in these roles."""
+        return code_of(self.roster)
 
     def signers(self, round_number: int) -> dict[str, Card]:
         return self.guardians if round_number == RELEASE_ROUND else self.owners

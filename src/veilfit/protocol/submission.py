@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated
 
 from eth_utils.crypto import keccak
-from pydantic import Field, StrictInt
+from pydantic import Field, StrictBool, StrictInt
 
 from veilfit.errors import PrivacyError, StudyError
 from veilfit.protocol import signing
@@ -62,6 +62,8 @@ class RoundFile(Document):
     max_bytes = 400_000_000
 
     submissions: Annotated[tuple[Submission, ...], Field(min_length=1, max_length=MAX_OWNERS)]
+    is_last: StrictBool = False
+    """The relay's word that no round follows. Nobody signs it, and an owner's session does not rely on it."""
 
 
 def set_hash(owners: Iterable[str]) -> bytes:
