@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import veilfit
 from veilfit import files
@@ -19,7 +20,9 @@ def invitation(study: "veilfit.Study") -> str:
 
 
 def study_among(paths: Sequence[str]) -> "veilfit.Study | None":
-    studies = [path for path in paths if _STUDY_HEADER.search(files.read_bytes(path, veilfit.Study.max_bytes))]
+    # A pipe can be read only once, so it is left for the cards.
+    regular = (path for path in paths if Path(path).is_file())
+    studies = [path for path in regular if _STUDY_HEADER.search(files.read_bytes(path, veilfit.Study.max_bytes))]
     if studies and len(paths) > 1:
         raise StudyError(f"{studies[0]} is a study, which has a code of its own. Name it alone.")
     return files.load(veilfit.Study, studies[0]) if studies else None

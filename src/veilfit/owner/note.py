@@ -53,15 +53,12 @@ def note_text(review: Review) -> str:
 
 
 def _row_lines(review: Review, rules: set[str]) -> Iterator[str]:
-    scan, crowd = review.scan, review.policy.min_rows
-    if min((cohort.rows for cohort in scan.cohorts), default=0) < crowd:
+    scan = review.scan
+    if min((cohort.rows for cohort in scan.cohorts), default=0) < review.policy.min_rows:
         # Conditions can narrow a cohort to one person, and any detail would then be about that person.
-        widespread = [
-            kind.column for kind, cells in scan.problems.counts.items() if cells >= crowd or not scan.rows_read
-        ]
-        if any(widespread) or not scan.rows_read:
-            yield _UNREADABLE + _naming(review, widespread)
-        if scan.rows_read:
+        if (columns := _columns_wrong_throughout(review)) or not scan.rows_read:
+            yield _UNREADABLE + _naming(review, columns)
+        else:
             yield _TOO_FEW
         return
     if scan.problems:
@@ -76,6 +73,15 @@ def _row_lines(review: Review, rules: set[str]) -> Iterator[str]:
         if rule in rules:
             names = (name for finding in review.refusals if finding.rule == rule for name in finding.columns)
             yield sentence + _naming(review, names)
+
+
+def _columns_wrong_throughout(review: Review) -> set[str]:
+    problems = review.scan.problems
+    # An offset that is too large has no row either, though one person's value can cause it.
+    offsets = {offset.column for model in review.schedule.spec.models for offset in model.bare_offsets}
+    in_header = {problem.column for problem in review.problems if problem.row is None} - offsets
+    in_many_cells = {kind.column for kind, cells in problems.counts.items() if cells >= review.policy.min_rows}
+    return set(filter(None, in_header | in_many_cells))
 
 
 def _naming(review: Review, names: Iterable[str | None]) -> str:
