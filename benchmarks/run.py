@@ -18,21 +18,25 @@ import scaling
 from build_artifact import ROOT
 
 PAGE = ROOT / "docs" / "performance.md"
+# What a user decides by comes first.
 SECTIONS = [
+    safeguards.safeguards,
+    rounds.other_rounds,
+    rounds.logistic_rounds,
     gas.gas,
     gas.waiting,
-    owner.encrypting,
     owner.reading,
-    safeguards.safeguards,
-    accuracy.nist,
-    accuracy.logistic,
-    gas.paper_tables,
+    rounds.large_sites,
+    rounds.many_owners,
     scaling.scaling,
     owner.inputs,
     scaling.commands,
-    outsourcing.outsourcing,
-    outsourcing.masking,
+    accuracy.nist,
+    accuracy.logistic,
+    owner.encrypting,
+    gas.paper_tables,
 ]
+OUTSOURCING = [outsourcing.outsourcing, outsourcing.masking]
 
 
 def wrapped(blocks):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import secrets
+import time
 from collections import Counter
 
 import numpy as np
@@ -21,8 +22,11 @@ DRAWS, SIMULATIONS = 100, 1000
 TRUTH = {"x": 0.5, "arm[T.b]": 0.4, "arm[T.rare]": 0.4}
 
 
-def one_draw(reviews, rows_lost=None):
-    """The owners' own code and rules with fresh secrets, but no encryption. `rows_lost` makes the cohort further."""
+def in_the_clear(reviews, rows_lost=None, times=None):
+    """The owners' own code and rules with fresh secrets, but no encryption.
+
+    `rows_lost` makes the cohort further. `times` gets the seconds that the sites took over each round.
+    """
     schedule, sites = reviews[0].schedule, []
     for review in reviews:
         (local,) = review.data.local(review.own_rows)
@@ -33,10 +37,13 @@ def one_draw(reviews, rows_lost=None):
         sites.append([dataclasses.replace(local, reuse=reuse, secret=secrets.token_bytes(32))])
     state, require = schedule.begin(), functools.partial(require_waived, policy=Policy())
     while not state.is_over:
+        started = time.perf_counter()
         if state.stage != "steps":
             guarded = [guarded_cohorts(site, state.screens, Policy(), require) for site in sites]
-        layout = schedule.layouts[state.stage]
+        layout = state.layout
         units = [to_units(layout, state.contribution(rows), len(sites)) for rows in guarded]
+        if times is not None:
+            times.append(time.perf_counter() - started)
         state.advance(from_units(layout, [sum(parts) for parts in zip(*units, strict=True)], len(sites)))
     return state
 
@@ -57,7 +64,7 @@ def real_row(folder, name, site_effects):
     world = World(folder / f"{name}-{site_effects}", owners=len(real.sites))
     study = world.draw_up(real.settings(site_effects=site_effects))
     reviews = [world.check(study, rows, index) for index, rows in enumerate(real.sites)]
-    reference, states = real.reference(real.complete, site_effects), [one_draw(reviews) for _ in range(DRAWS)]
+    reference, states = real.reference(real.complete, site_effects), [in_the_clear(reviews) for _ in range(DRAWS)]
     worst = pd.DataFrame([distances(Fitted.of(state), reference).max() for state in states])
     kept = min(state.outcomes()[0].pooled.rows for state in states)
     is_met = kept >= 0.99 * len(real.complete) and worst.estimate.max() < 0.05 and worst.error.max() < 0.02
@@ -93,7 +100,7 @@ def coverage_rows(folder, family):
     for _ in range(SIMULATIONS):
         reviews = [world.check(study, rows, index) for index, rows in enumerate(simulated_sites(rng, family))]
         for cohort, rows_lost in cohorts.items():
-            state = one_draw(reviews, rows_lost)
+            state = in_the_clear(reviews, rows_lost)
             spreads[cohort] = state.outcomes()[0].pooled.ruling.spread
             for row in state.outcomes()[0].estimates["main"].coefficients()[1:]:
                 covered[cohort, row["term"]] += row["conf_low"] < TRUTH[row["term"]] < row["conf_high"]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from statsmodels.duration.hazard_regression import PHReg
+from statsmodels.regression.mixed_linear_model import MixedLM
 from support.clinic import hospitals, pooled_fit
 from support.world import described
 
@@ -131,6 +132,20 @@ def test_a_random_effect_of_zero_is_on_the_boundary(fit, outcome, family):
     reference, effect = pooled_fit(f"{outcome} ~ age", sites, family), ours.estimate.random_effect
     assert (effect.is_on_boundary, effect.sd, effect.clusters) == (True, 0, 12)
     assert [*ours.params, *ours.bse] == pytest.approx([*reference.params, *reference.bse], rel=1e-5)
+
+
+def test_an_owner_sees_its_own_effect(make_world):
+    rng = np.random.default_rng(0)
+    sites = [
+        pd.DataFrame({"x": [-1, 0, 1, 2, 3, 4] * 5, "y": rng.normal(site / 2, 1, 30).round(2)}) for site in range(5)
+    ]
+    world = make_world(owners=5)
+    study = world.draw_up(described("y ~ x + (1 | site)"))
+    world.run(study, sites, enforce=True)
+    rows = pd.concat([site.assign(site=position) for position, site in enumerate(sites)])
+    expected = MixedLM.from_formula("y ~ x", rows, groups="site").fit().random_effects[0].iloc[0]
+    sent = world.submit(study, 0, sites[0], output=world.folder / "none.json")
+    assert sent.own_effects == {"main": pytest.approx(expected, abs=0.02)}
 
 
 def test_a_balanced_design_has_the_textbook_degrees_of_freedom(fit):

@@ -35,6 +35,8 @@ class Sent:
     """Those that this call paid for."""
     reply: Submission | None = field(default=None, repr=False)
     """What was written for a relay. None once the study needs no more."""
+    own_effects: dict[str, float] = field(default_factory=dict)
+    """Once the study is over, this site's random intercept in each model that has one for sites."""
 
 
 def submit(
@@ -71,12 +73,14 @@ def submit(
         log.warning("Consent was given earlier, so no record is written now. `veilfit history` has the details.")
     if output is not None:
         channel = FileChannel(study, home, output, after, consent, record)
-        return Sent(advance(session, channel).round, reply=channel.reply)
+        return Sent(advance(session, channel).round, reply=channel.reply, own_effects=session.own_effects())
     if after is not None:
         raise StudyError("--after is for an owner with no network. Add -o reply.json, or leave it out.")
     with waiting_at_most(timeout):
         connection = connect(study, home, rpc, consent, record)
-        return Sent(connection.follow(session, timeout).round, connection.transactions)
+        return Sent(
+            connection.follow(session, timeout).round, connection.transactions, own_effects=session.own_effects()
+        )
 
 
 def connect(

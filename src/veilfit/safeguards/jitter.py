@@ -1,7 +1,6 @@
 """Jitter: a secret weight for each row, which leaves a valid fit but no digits to read a row from."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from flint import fmpq_mat

@@ -61,7 +61,9 @@ class Binomial(Family):
     def site_extras(self, outcomes: Floats, eta: Floats, weights: Floats, hides_counts: bool) -> dict[str, float]:
         events, others = float(weights @ outcomes), float(weights @ (1 - outcomes))
         pairs = events * others
-        concordant = pairs * _concordance(*(column[:: len(eta) // _SAMPLE_ROWS + 1] for column in (outcomes, eta, weights)))
+        concordant = pairs * _concordance(
+            *(column[:: len(eta) // _SAMPLE_ROWS + 1] for column in (outcomes, eta, weights))
+        )
         if hides_counts:
             # Each event then counts once, by the share of non-events that it outranks.
             concordant, pairs = concordant / others if others else events / 2, events

@@ -88,7 +88,9 @@ class WhitenedModel:
     def largest_shift(self, step: Floats) -> float:
         """In the linear predictor: of an indicator's rows, of rows far out on a number, or of a typical row."""
         rows, shifts = self.pooled.rows, [2 * math.hypot(*step.tolist()) / math.sqrt(self.pooled.rows)]
-        for j, (column, change) in enumerate(zip(self.design.columns, self.unwhitened(step), strict=True), self._constants):
+        for j, (column, change) in enumerate(
+            zip(self.design.columns, self.unwhitened(step), strict=True), self._constants
+        ):
             mean, square = float(self.pooled.total(column) / rows), float(self._gram[j, j]) / rows
             spread = math.sqrt(max(square - (0 if self.pooled.absorbed else mean**2), 0))
             # For an indicator, the second is about 1 however rare it is.

@@ -285,7 +285,9 @@ class ModelFit(Statistic[FitState, Step]):
 
     def _is_settled(self, newton: NewtonFit, best: Accepted, model: WhitenedModel, step: Step) -> bool:
         """Among many rows a step can add up to much, and yet shift no level's weights enough to move its error."""
-        is_usual = not (self.spec.exact or newton.extras or self.family.has_dispersion) and best.point is step.trial.point
+        is_usual = (
+            not (self.spec.exact or newton.extras or self.family.has_dispersion) and best.point is step.trial.point
+        )
         return is_usual and best.gain <= _SETTLED_GAIN and model.largest_shift(best.step) <= _SETTLED_SHIFT
 
     def _is_near(self, gain: Fraction, step: Step) -> bool:
