@@ -76,5 +76,11 @@ def heterogeneity_tables(fit: "Fit", alpha: float) -> Iterator[Table]:
 
 
 def _title(fit: "Fit", label: str) -> str:
+    """Of a term, or of one of its coefficients."""
     terms = {term_label(term): term for term in fit.estimate.design.model.terms}
+    for row in fit.effect_rows() if label not in terms else ():
+        if row["term"] == label:
+            factors = zip(terms[row["variable"]], row["levels"], strict=True)
+            levels = (fit.spec.column[factor.column].level_title(level) for factor, level in factors if level)
+            return f"{_title(fit, row['variable'])}: {' × '.join(levels)}"
     return " × ".join(factor_title(fit.spec, factor) for factor in terms.get(label, ())) or label

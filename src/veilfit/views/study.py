@@ -52,9 +52,7 @@ def _other_csv_rows(analysis: "Analysis") -> Iterator[dict[str, object]]:
             figures = {"estimate": effect.sd, "conf_low": effect.sd_low, "conf_high": effect.sd_high}
             yield {"model": name, "kind": "random effect SD", "term": effect.name, **figures}
     for curves in analysis.curves.values():
-        for row in curves.rows():
-            hidden = {"at_risk": None} if 0 < row["at_risk"] < analysis.min_cell else {}
-            yield {"model": curves.name, "kind": "survival", **row, **hidden}
+        yield from ({"model": curves.name, "kind": "survival", **row} for row in curves.rows())
 
 
 def covariance_csv(analysis: "Analysis") -> str:

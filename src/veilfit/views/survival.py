@@ -41,6 +41,8 @@ def survival_parts(analysis: "Analysis") -> Iterator[Table | Chart]:
                 f"{_subject(curves)}. Survival is estimated at the marked times, and joined by straight lines"
                 f"{', with 95% confidence bands' if len(groups) <= _MOST_BANDS else ''}."
             )
+            if absent := [*curves.withheld, *(group.label for group in curves.groups if not group.times)]:
+                caption += f" Too few events for a curve: {listing(absent, 24)}."
             draw = partial(_draw, curves, groups, analysis.min_cell)
             height = 3.5 + len(groups) * _ROW_POINTS / 72
             yield Chart("survival", " ".join([caption, *_log_rank_sentences(curves)]), draw, height)
@@ -67,7 +69,7 @@ def _log_rank_sentences(curves: "SurvivalCurves") -> Iterator[str]:
 
 def _tables(curves: "SurvivalCurves", min_cell: int) -> Iterator[Table]:
     notes = [*_log_rank_sentences(curves), *subset_sentences(curves.spec, curves.selection.subset)]
-    if any(math.isnan(group.median_high) for group in curves.groups):
+    if any(group.times and math.isnan(group.median_high) for group in curves.groups):
         notes.append("NR: not reached by the last time at which survival is estimated.")
     if curves.withheld:
         notes.append(f"Withheld for too few events: {listing(curves.withheld, 24)}. Merge levels, or add sites.")
@@ -99,6 +101,8 @@ def _events(group: GroupCurve, min_cell: int) -> str:
 
 
 def _median(group: GroupCurve) -> str:
+    if not group.times:
+        return "No estimate"
     times = (group.median, group.median_low, group.median_high)
     texts = ("NR" if math.isnan(time) else fixed(time, 0) if time >= 100 else number(time, 3) for time in times)
     return "{} ({} to {})".format(*texts)
