@@ -236,7 +236,7 @@ def test_a_bad_row_is_named(read, content, cause, value):
         (FRAME.assign(x=FRAME.x * 1e25), "'x' could overflow when pooled"),
         (FRAME.assign(x=FRAME.x * 1e-35), "'x' are so small"),
         (FRAME.assign(x=FRAME.x * 1e-90), "too small to carry"),
-        (FRAME.assign(x=pd.Timestamp("2020-01-01")), "not a number"),
+        (FRAME.assign(x=pd.Timestamp("2020-01-01")), "date = true"),
     ],
 )
 def test_a_bad_table_is_explained(read, content, cause):

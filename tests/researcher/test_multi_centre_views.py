@@ -74,6 +74,7 @@ def test_doubtful_errors_are_named_with_their_remedy(analysis):
     assert "overdispersed" in counts
     assert '"negbin"' in counts
     assert "(1 | site)" in counts
+    assert "ignores sites" not in dataclasses.replace(analysis["counts"], is_of_one_site=True).summary()
     assert "Risk ratio" in analysis["risks"].summary()
     assert "robust = true" in analysis["risks"].summary()
     assert "negbin" not in analysis["clustered"].summary()

@@ -234,7 +234,7 @@ def test_a_new_family_is_shown_by_what_it_says_of_itself(generalised, monkeypatc
     lines = fit.summary().splitlines()
     assert lines[1].split() == ["Term", "Estimate", "Std.", "error", "t", "p", "2.5%", "97.5%"]
     assert lines[5:8] == [f"n = {len(POOLED)}", "log_shape 0.25", "AIC 12.5"]
-    assert lines[9].split() == ["Joint", "test", "df", "F", "p"]
+    assert lines[10].split() == ["Joint", "test", "df", "F", "p"]
     assert "ratio" not in fit.tidy()
     assert list(fit.predict(POOLED)) == ["prediction", "conf_low", "conf_high"]
     page = generalised.to_html()
@@ -248,7 +248,8 @@ def test_a_footer_skips_what_is_absent_or_nan(analysis, generalised, absent):
     for fit in (analysis["main"], generalised["death"]):
         unknown = {} if absent else dict.fromkeys(fit.statistics, math.nan)
         summary = with_statistics(fit, unknown | {"bic": 7.0}).summary()
-        assert summary.tables[0].notes == [f"n = {len(POOLED)}", "BIC 7"]
+        assert summary.tables[0].notes[:-1] == [f"n = {len(POOLED)}", "BIC 7"]
+        assert "ignores sites" in summary.tables[0].notes[-1]
 
 
 def test_a_wald_test_of_the_slopes_is_printed(analysis, generalised):

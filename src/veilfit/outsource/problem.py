@@ -93,7 +93,8 @@ class Problem:
         spec, values = self.monomials.spec, np.full(len(self.design.columns), np.nan)
         values[self.kept] = coefficients
         if self.is_linear:
-            return Fit(spec, dataclasses.replace(fit_linear(self.pooled, self.design), values=values))
+            estimate = dataclasses.replace(fit_linear(self.pooled, self.design), values=values)
+            return Fit(spec, estimate, is_of_one_site=True)
         family = self.design.model.distribution
         extras = family.site_extras(self.y, self.x @ coefficients, np.ones(self.rows), hides_counts=False)
         statistics = {"events": int(self.y.sum()), **family.summarise_sums(extras, self.rows, self.rows)}

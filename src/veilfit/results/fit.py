@@ -57,6 +57,7 @@ class Fit:
     """Each number's pooled mean, at which a spline's curve holds it."""
     contrasts: tuple[dict[str, Any], ...] = ()
     """Those that `Analysis.add_contrast` put into the views."""
+    is_of_one_site: bool = False
 
     @property
     def name(self) -> str:

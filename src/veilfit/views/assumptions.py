@@ -39,7 +39,7 @@ def model_sentences(fit: "Fit") -> Iterator[str]:
 
 def cautions(fit: "Fit") -> Iterator[str]:
     estimate, model, family = fit.estimate, fit.estimate.design.model, fit.estimate.family
-    if not fit.spec.site_effects and SITE not in (model.random, model.cluster):
+    if not (fit.is_of_one_site or fit.spec.site_effects or SITE in (model.random, model.cluster)):
         yield f"This model ignores sites, so its intervals may be too narrow if sites differ. {_site_remedy(fit)}"
     dispersion = fit.statistics.get("dispersion", 1)
     is_beyond_chance = chi2_tail(dispersion * fit.df_resid, max(fit.df_resid, 1)) < _BEYOND_CHANCE
