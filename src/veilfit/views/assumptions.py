@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from veilfit.stats.inference.estimate import chi2_tail
 from veilfit.stats.model.terms import SITE
 from veilfit.stats.model.tokens import numeral
+from veilfit.stats.survival.risk_sets import ZERO
 from veilfit.views.labels import cluster_title, with_unit
 from veilfit.views.numbers import number
 
@@ -61,7 +62,9 @@ def prediction_note(fit: "Fit", times: Sequence[float]) -> str | None:
         last = min(max(breaks, default=0) for breaks in estimate.baseline.breaks)
         sentences = ["These are chances of no event up to each time, from the pooled baseline."]
         if max(times) > last:
-            sentences.append(f"After {numeral(last)} the hazard is taken to stay as it is, even beyond all follow-up.")
+            sentences.append(
+                f"After {_break_text(last)} the hazard is taken to stay as it is, even beyond all follow-up."
+            )
         if estimate.is_robust:
             sentences.append("The intervals are model-based, and do not use the sandwich errors.")
         return " ".join(sentences)
@@ -84,10 +87,15 @@ def _baseline_sentence(fit: "Fit") -> str:
         return f"Cox model with a baseline hazard of its own for each site{strata}, and Efron's method for ties."
     parts = []
     for stratum in fit.baseline_rows():
-        breaks = ", ".join(map(numeral, stratum["breaks"])) or "none"
+        breaks = ", ".join(map(_break_text, stratum["breaks"])) or "none"
         parts.append(f"{breaks} for {' or '.join(stratum['levels'])}" if model.strata else breaks)
     time = with_unit(fit.spec.column[model.times[-1].column])
     return f"Cox model with a baseline hazard pooled over sites, constant between breaks of {time}: {'; '.join(parts)}."
+
+
+def _break_text(time: float) -> str:
+    """Events at time zero have a tiny interval of their own."""
+    return numeral(time) if time > ZERO else "0"
 
 
 def _site_remedy(fit: "Fit") -> str:
