@@ -87,7 +87,8 @@ def logistic_rounds():
     return [
         f"Four owners on Anvil at 3072 bits with default settings, all on one machine, from deployment to the fit. In "
         f"brackets is the first release, commit {BASELINE}, which had no screen; for rounds, also the iterations of "
-        "`glm`'s method plus a screen, which is what DataSHIELD needs. nhanes3 is without x12 to x14, which separate it.",
+        "`glm`'s method plus a screen, which is what DataSHIELD needs. nhanes3 is without x12 to x14, which "
+        "separate it.",
         table(["Set", "Rounds", "Gas per owner", "Less gas", "Time", "Faster"], rows),
         f"Gas is {statistics.median(ratios):.1f}× less at the median ({verdict(min(ratios) >= 2, '2× on every set')}). "
         f"With 50 predictors, an offline owner's third round takes {timed(after)} against {timed(before)}: "
@@ -133,8 +134,10 @@ def other_rounds():
             plain += [rounds] * ("mixed" not in label and "negative" not in label)
             rows.append([label, len(sites), rounds, *cells])
     return [
-        "Default rules and no waiver, over ten draws of the owners' secrets, with the owners' own code but no encryption. "
-        "Rounds are the most of any draw, the screen included. Distances are of the worst term from R on the pooled rows "
+        "Default rules and no waiver, over ten draws of the owners' secrets, with the owners' own code but no "
+        "encryption. "
+        "Rounds are the most of any draw, the screen included. Distances are of the worst term from R on the "
+        "pooled rows "
         "(`tests/references/answers.R`), in R's standard errors; a pooled Cox model is beside `coxph`.",
         table(["Study", "Sites", "Rounds", "Estimate: median, worst", "Error, worst", "Random SD, worst"], rows),
         f"Logistic, Poisson and Cox studies take {statistics.median(plain):g} rounds at the median and {max(plain)} at "
@@ -211,9 +214,11 @@ def many_owners():
             ["Owners", "Rounds", "Each owner's time", "Its home"],
             [[*row[:2], timed(row[2]), f"{row[3]:,.0f} kB"] for row in rows],
         ),
-        f"Ten times the owners cost each {seconds_each / few_seconds:.1f}× the time and {disk / few_disk:.1f}× the disk "
+        f"Ten times the owners cost each {seconds_each / few_seconds:.1f}× the time and {disk / few_disk:.1f}× "
+        f"the disk "
         f"({verdict(is_linear, 'at most linear')}).",
         f"The whole `veilfit rehearse` process for curves and a log-rank test on lung, with three owners, takes "
         f"{timed(anvil)} on a running Anvil, and {timed(own_node)} if it starts Ganache. MPyC's demo, which uses every "
-        "time point and so gives the exact curve, took 20 s on a machine like this; this run does not measure it again.",
+        "time point and so gives the exact curve, took 20 s on a machine like this; this run does not measure "
+        "it again.",
     ]

@@ -13,11 +13,11 @@ import accuracy
 import gas
 import outsourcing
 import owner
+import rounds
 import safeguards
 import scaling
 from build_artifact import ROOT
 
-PAGE = ROOT / "docs" / "performance.md"
 # What a user decides by comes first.
 SECTIONS = [
     safeguards.safeguards,
@@ -36,18 +36,18 @@ SECTIONS = [
     owner.encrypting,
     gas.paper_tables,
 ]
-OUTSOURCING = [outsourcing.outsourcing, outsourcing.masking]
+PAGES = {"Performance": SECTIONS, "Outsourcing figures": [outsourcing.outsourcing, outsourcing.masking]}
 
 
 def wrapped(blocks):
     return "\n\n".join(each if each[0] in "|!" else textwrap.fill(each, 120, break_on_hyphens=False) for each in blocks)
 
 
-def introduction():
+def introduction(title):
     info = Path("/proc/cpuinfo")
     model = re.search("model name.*: (.*)", info.read_text()) if info.exists() else None
-    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("polars", "pandas", "statsmodels", "phe"))
-    return "# Performance\n\n" + wrapped(
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("pyarrow", "pandas", "statsmodels", "phe"))
+    return f"# {title}\n\n" + wrapped(
         [
             "`make bench` writes this page, running each peer beside veilfit; `make bench ONLY=gas` rewrites one "
             f"section. Measured on {os.cpu_count()} cores of {model[1] if model else platform.machine()}, with Python "
@@ -60,18 +60,25 @@ def introduction():
 
 def main(names):
     logging.getLogger("veilfit").setLevel(logging.ERROR)
-    if unknown := set(names) - {each.__name__ for each in SECTIONS}:
-        raise SystemExit(f"No section {unknown}. They are {', '.join(each.__name__ for each in SECTIONS)}.")
-    written = dict(re.findall(r"^## (.*)\n\n((?s:.*?))\n*(?=^## |\Z)", PAGE.read_text() if PAGE.exists() else "", re.M))
-    for section in (each for each in SECTIONS if not names or each.__name__ in names):
+    known = [section.__name__ for sections in PAGES.values() for section in sections]
+    if unknown := set(names) - set(known):
+        raise SystemExit(f"No section {unknown}. They are {', '.join(known)}.")
+    for title, sections in PAGES.items():
+        rewrite(title, sections, names)
+
+
+def rewrite(title, sections, names):
+    page = ROOT / "docs" / f"{title.lower().replace(' ', '-')}.md"
+    written = dict(re.findall(r"^## (.*)\n\n((?s:.*?))\n*(?=^## |\Z)", page.read_text() if page.exists() else "", re.M))
+    for section in (each for each in sections if not names or each.__name__ in names):
         try:
             written[section.__doc__] = wrapped(section())
         except FileNotFoundError as error:
             print(f"Skipped {section.__name__}: {error}", file=sys.stderr)
             continue
         print(f"## {section.__doc__}\n\n{written[section.__doc__]}\n", flush=True)
-        parts = [f"## {each.__doc__}\n\n{written[each.__doc__]}" for each in SECTIONS if each.__doc__ in written]
-        PAGE.write_text("\n\n".join([introduction(), *parts]) + "\n")
+        parts = [f"## {each.__doc__}\n\n{written[each.__doc__]}" for each in sections if each.__doc__ in written]
+        page.write_text("\n\n".join([introduction(title), *parts]) + "\n")
 
 
 if __name__ == "__main__":

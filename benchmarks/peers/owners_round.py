@@ -27,5 +27,6 @@ with tempfile.TemporaryDirectory() as folder:
         for home, path in zip(owners, paths, strict=True):
             replies.append(veilfit.submit(study, path, consent=True, home=home, output=next(names), after=after).reply)
         seconds = (time.perf_counter() - started) / len(owners)
-        veilfit.relay(study, replies, output=(after := next(names)), home=researcher, rpc=rpc)
+        veilfit.relay(study, replies, home=researcher, rpc=rpc)
+        after = veilfit.export_round(study, rpc=rpc)
 print(seconds)

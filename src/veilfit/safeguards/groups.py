@@ -14,6 +14,7 @@ from veilfit.stats.arrays import MOST_BLOCK_ROWS, Floats, Values, row_count
 from veilfit.stats.model.cohorts import Cohort
 from veilfit.stats.model.columns import Column, band_names
 from veilfit.stats.model.design import Monomial
+from veilfit.stats.model.tokens import numeral
 
 Columns = tuple[str, ...]
 """In alphabetical order."""
@@ -41,11 +42,16 @@ class Groups:
         self.person = next((name for model in spec.models for name in model.cluster_columns), None)
         self.outcomes = cohort.outcomes
         splines = dict.fromkeys(factor for model in spec.models for factor in model.factors if factor.knots)
-        self.bands = {f"{factor.column} among the knots of {factor.label}": factor for factor in splines}
+        self.bands = {f"{own.column} among the knots of {own.label}": (own.column, own.knots) for own in splines}
         """The rows between or beyond a spline's knots count as the levels of a category."""
+        self.tails: dict[str, int] = {}
+        """Within another level, sums can single out only the rows above the third last knot, or below the third."""
+        for own in splines:
+            for band, side, knot in ((1, "lower", own.knots[-3]), (0, "upper", own.knots[2])):
+                name = f"{own.column} against the {side} knot {numeral(knot)}"
+                self.bands[name], self.tails[name] = (own.column, (knot,)), band
         self.column = spec.column | {
-            name: Column.model_construct(name=name, levels=band_names(factor.knots))
-            for name, factor in self.bands.items()
+            name: Column.model_construct(name=name, levels=band_names(knots)) for name, (_, knots) in self.bands.items()
         }
         counted = [model for model in spec.models if model.distribution.counts_events]
         self.event_counts = {
@@ -68,10 +74,9 @@ class Groups:
             crossings.update(*(itertools.combinations(columns, size) for size in range(2, len(columns))))
             if len(crossings) > _MOST_CROSSINGS:
                 raise StudyError(f"The interactions cross over {_MOST_CROSSINGS:,} sets of columns. Drop some.")
-        for band, factor in self.bands.items():
-            crossings |= {
-                tuple(sorted({*columns, band} - {factor.column})) for columns in crossings if factor.column in columns
-            }
+        for tail in self.tails:
+            number = self.bands[tail][0]
+            crossings |= {tuple(sorted({*columns, tail} - {number})) for columns in crossings if number in columns}
         self.crossings = sorted(crossings)
         """Each lies behind a sum that also carries another column."""
         self.pairs: list[Columns] = list(itertools.combinations(sorted(spec.column.keys() - self.event_counts), 2))
@@ -85,9 +90,12 @@ class Groups:
             for name in self.spec.column
         }
         return own | {
-            name: np.searchsorted(factor.knots, values[factor.column], "right").astype(np.float64)
-            for name, factor in self.bands.items()
+            name: np.searchsorted(knots, values[number], "right").astype(np.float64)
+            for name, (number, knots) in self.bands.items()
         }
+
+    def can_be_singled_out(self, columns: Columns, cell: Cell) -> bool:
+        return all(self.tails.get(name, value) == value for name, value in zip(columns, cell, strict=True))
 
     def label(self, columns: Columns, cell: Cell) -> str:
         parts = []

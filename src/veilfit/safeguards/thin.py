@@ -82,7 +82,9 @@ def thin_groups(groups: Groups, crowds: Crowds, least: int = MIN_CELL) -> list[T
     )
     thin, thin_values = [], set[tuple[str, float]]()
     for columns, cells, is_mismatch in candidates:
-        held = tuple(cell for cell in cells if cell in counts.tables[columns])
+        held = tuple(
+            cell for cell in cells if cell in counts.tables[columns] and groups.can_be_singled_out(columns, cell)
+        )
         # A crossing is thin wherever one of its levels is, and naming the level is enough.
         is_named = all(thin_values.intersection(zip(columns, cell, strict=True)) for cell in held)
         if 0 < (rows := sum(counts.tables[columns][cell] for cell in held)) < least and not is_named:

@@ -19,7 +19,10 @@ def combined(estimate: Estimate, weights: Floats) -> Estimate:
     is_unknown = np.isnan(estimate.values) & [label not in estimate.references for label in estimate.design.labels]
     values = np.where((weights[:, is_unknown] != 0).any(axis=1), np.nan, weights @ np.nan_to_num(estimate.values))
     design = dataclasses.replace(estimate.design, labels=labels, terms=labels, columns=({},) * len(labels))
-    return dataclasses.replace(estimate, design=design, values=values, root=weights @ estimate.root)
+    # Each has the fewest degrees of freedom among its terms.
+    fewest = [estimate.degrees_of_freedom(np.flatnonzero(row).tolist()) for row in weights]
+    df = None if estimate.df is None else np.array(fewest)
+    return dataclasses.replace(estimate, design=design, values=values, root=weights @ estimate.root, df=df)
 
 
 def joint_test(estimate: Estimate, name: str, weights: Floats) -> JointTest:

@@ -54,7 +54,9 @@ def likelihood_estimate(
     )
     parameters = len(kept) + absorbed + maximum.extras
     statistics = empty.statistics | {"deviance": maximum.deviance}
-    statistics |= criteria(maximum.log_likelihood, parameters, pooled.rows)
+    statistics |= criteria(
+        maximum.log_likelihood, parameters, int(statistics["events"]) if design.model.times else pooled.rows
+    )
     if baseline and spans_constant(pooled, design):
         df_model = baseline.df_residual - empty.df_residual
         drop = 2 * (maximum.log_likelihood - baseline.statistics.get("log_likelihood", math.nan))

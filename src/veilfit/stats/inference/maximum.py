@@ -29,6 +29,10 @@ def estimate_at_maximum(
     estimate = likelihood_estimate(pooled, design, model.kept, maximum, baseline)
     statistics = estimate.statistics | family.summarise_extras(extra, np.linalg.norm(extra_root, axis=1))
 
+    if not is_twice_the_likelihood and "null_deviance" in statistics:
+        # The two deviances are then under different extra parameters.
+        statistics["null_deviance"] = math.nan
+
     if name := design.model.random:
         effect = RandomEffect.of(
             name, round(sums["clusters"]), abs(extra[0]), float(np.linalg.norm(extra_root)), family.latent_variance

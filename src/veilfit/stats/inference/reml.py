@@ -9,7 +9,7 @@ import numpy as np
 from veilfit.stats.arrays import Floats
 from veilfit.stats.inference.estimate import Estimate, RandomEffect, criteria
 from veilfit.stats.inference.likelihood import no_estimate, with_wald_test
-from veilfit.stats.inference.whitened import WhitenedModel
+from veilfit.stats.inference.whitened import WhitenedModel, shortened
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ class Expansion:
 
     @cached_property
     def best_ratio(self) -> float:
-        """By ever finer grids, since the criterion can have two minima."""
+        """By ever finer grids, since there can be two minima. The last is coarse enough for all machines to agree."""
         lowest = math.log(max(1 + self.distance(0), 1e-3))
         low, high, best = lowest, math.log(1e3), 0.0
-        for _ in range(7):
+        for _ in range(5):
             grid = np.linspace(low, high, 21).tolist()
             at = min(range(21), key=lambda point: self.criterion(self._ratio_at(grid[point])))
             low, best, high = grid[max(at - 1, 0)], grid[at], grid[min(at + 1, 20)]
@@ -80,6 +80,7 @@ class Expansion:
         around = [max(ratio - width, 0) + step * width for step in range(3)]
         low, middle, high = map(self.criterion, around)
         ratio_variance = 2 * width**2 / (low - 2 * middle + high) if ratio and low + high > 2 * middle else 0
+        ratio_variance = shortened(ratio_variance)
         ends = [self.solution(end) for end in around[::2]]
         log_variances = [
             np.log((model.unwhitened_root(own) ** 2).sum(axis=1) * scale + 1e-300) for _, own, scale in ends
@@ -89,7 +90,7 @@ class Expansion:
         log_slope = 1 / max(ratio, 1e-300) + math.log(ends[1][2] / ends[0][2]) / 2 / width
         log_error = math.sqrt(2 / self._freedom + (log_slope**2 * ratio_variance if ratio else 0)) / 2
         spread = sigma * math.sqrt(ratio)
-        effect = RandomEffect.of(name, round(self.clusters), spread, spread * log_error, sigma**2)
+        effect = RandomEffect.of(name, round(self.clusters), spread, spread * shortened(log_error), sigma**2)
 
         log_volume = -2 * np.linalg.slogdet(model.whitening[model.kept])[1]
         reml = self.criterion(ratio) + log_volume + self._freedom * (1 + math.log(2 * math.pi * residual_unit**2))
@@ -98,7 +99,7 @@ class Expansion:
         )
         empty = no_estimate(model.pooled, model.design, model.kept, "converged")
         fitted = replace(empty, values=values, root=model.unwhitened_root(root) * sigma, statistics=statistics)
-        return with_wald_test(replace(fitted, random_effect=effect, df=df))
+        return with_wald_test(replace(fitted, random_effect=effect, df=np.array(list(map(shortened, df)))))
 
     @property
     def _freedom(self) -> int:

@@ -80,10 +80,11 @@ class WhitenedModel:
         """The linear predictor's pooled mean and standard deviation, to a few digits."""
         coefficients = [*map(Fraction, self._on_the_columns(point[:, None]).ravel().tolist()), Fraction(1)]
         parts = [*self.columns, self.design.offset]
-        mean = sum(b * self.pooled.total(part) for b, part in zip(coefficients, parts, strict=True)) / self.pooled.rows
+        totals = (b * self.pooled.total(part) for b, part in zip(coefficients, parts, strict=True))
+        mean = sum(totals, Fraction(0)) / self.pooled.rows
         variance = algebra.quadratic(self.pooled.gram(parts), coefficients) / self.pooled.rows
         variance -= 0 if self.pooled.absorbed else mean**2
-        return shortened(float(mean)), shortened(math.sqrt(max(variance, 0)))
+        return shortened(float(mean)), shortened(math.sqrt(max(float(variance), 0)))
 
     def largest_shift(self, step: Floats) -> float:
         """In the linear predictor: of an indicator's rows, of rows far out on a number, or of a typical row."""

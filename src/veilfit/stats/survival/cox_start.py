@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 
-from veilfit.stats.arrays import Floats
 from veilfit.stats.inference.whitened import shortened
 from veilfit.stats.likelihoods.hazards import Stratum
 from veilfit.stats.model.design import ONE, Combination, Monomial, design_of, evaluate
@@ -161,21 +160,18 @@ class CoxStart(Statistic[CoxRequest | CoxTotals | None, CoxRequest]):
         pieces = state.pieces and replace(state.pieces, events=tuple(events))
         return CoxTotals(pieces, state.typical_time, times, totals.sums)
 
-    def _pieces(self, leaving: intervals.Leaving, events: Floats) -> Pieces | None:
+    def _pieces(self, leaving: intervals.Leaving, events: intervals.GroupEvents) -> Pieces | None:
         """A stratum with no crowd of events joins the one before it."""
-        allowed, is_blurred = leaving.allowed(self.model), not self.spec.exact
-        sound = [
-            at for at, counts in enumerate(events) if intervals.crowded_cuts(counts, (), 0, is_blurred) is not None
+        strata, allowed = len(events.counts), leaving.allowed(self.model)
+        most = most_pieces(self.spec, self.model) // strata
+        breaks = [
+            events.crowded_breaks(counts, allowed, None if self.model.breaks else most) for counts in events.counts
         ]
-        if not sound and intervals.crowded_cuts(events.sum(axis=0) / math.sqrt(len(events)), (), 0, is_blurred) is None:
+        sound = {stratum: own[: most - 1] for stratum, own in enumerate(breaks) if own is not None}
+        if not sound and events.crowded_breaks(events.counts.sum(axis=0) / math.sqrt(strata), [], None) is None:
             return None
-        stratum_of = tuple(max(int(np.searchsorted(sound, at, "right")) - 1, 0) for at in range(len(events)))
-        most, breaks = most_pieces(self.spec, self.model) // len(events), []
-        for counts in events[sound] if sound else [0 * events[0]]:
-            least = 0 if self.model.breaks else 0.8 * counts[counts > 4 * is_blurred].sum() / most
-            cuts = (intervals.crowded_cuts(counts, allowed, least, is_blurred) or [])[: most - 1]
-            breaks.append(tuple(leaving.breaks[cut - 1] for cut in cuts))
-        return Pieces(tuple(breaks), stratum_of)
+        stratum_of = tuple(max(int(np.searchsorted(list(sound), at, "right")) - 1, 0) for at in range(strata))
+        return Pieces(tuple(sound.values()) or ((),), stratum_of)
 
 
 def cox_start_name(model: Model) -> str:

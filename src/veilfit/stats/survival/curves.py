@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 
-from veilfit.stats.arrays import Floats
 from veilfit.stats.inference.life_table import Curves, GroupCurve, life_table, log_rank
 from veilfit.stats.model.design import Monomial, design_of, evaluate
 from veilfit.stats.model.spec import Spec
@@ -84,14 +83,11 @@ class SurvivalCurves(Statistic[CurveRequest, CurveRequest]):
 
     def start(self, earlier: Results) -> CurveRequest:
         leaving, events = earlier[intervals.leavers_name(self.model)], earlier[intervals.event_counts_name(self.model)]
-        allowed, is_blurred = leaving.allowed(self.model), not self.spec.exact
+        allowed, pieces = leaving.allowed(self.model), None if self.model.breaks else self.most_breaks
         is_withheld = not earlier[SCREEN].ruling.withheld.isdisjoint(self.design.outcome)
-        breaks = []
-        for counts in events:
-            least = 0 if self.model.breaks else counts[counts > 4 * is_blurred].sum() / self.most_breaks
-            cuts = None if is_withheld else intervals.crowded_cuts(counts, allowed, least, is_blurred)
-            breaks.append(None if cuts is None else tuple(leaving.breaks[cut - 1] for cut in cuts[: self.most_breaks]))
-        return CurveRequest(tuple(breaks), *_common_hazards(leaving, events.sum(axis=0), earlier[SCREEN].rows))
+        kept = [None if is_withheld else events.crowded_breaks(counts, allowed, pieces) for counts in events.counts]
+        breaks = tuple(own and own[: self.most_breaks] for own in kept)
+        return CurveRequest(breaks, tuple(allowed), _common_hazards(leaving, events, allowed))
 
     def request(self, state: CurveRequest) -> CurveRequest | None:
         return None if state.totals else state
@@ -143,13 +139,14 @@ class SurvivalCurves(Statistic[CurveRequest, CurveRequest]):
 
 
 def _common_hazards(
-    leaving: intervals.Leaving, events: Floats, rows: int
-) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """Constant between the cuts that all rows allow, and after the last as before it."""
-    edges = [0, *leaving.cuts]
-    breaks = tuple(leaving.breaks[cut - 1] for cut in leaving.cuts)
-    left, ended = (np.maximum(np.add.reduceat(counts, edges), 1) for counts in (leaving.counts, events))
+    leaving: intervals.Leaving, events: intervals.GroupEvents, breaks: list[float]
+) -> tuple[float, ...]:
+    """Constant between the breaks, and after the last as before it."""
+    left, ended = (
+        np.maximum(np.add.reduceat(counts, [0, *(grid.index(end) + 1 for end in breaks)]), 1)
+        for grid, counts in ((leaving.breaks, leaving.counts), (events.breaks, events.counts.sum(axis=0)))
+    )
     at_risk = np.cumsum(left[::-1])[::-1]
     shares = np.minimum(ended / (at_risk - np.maximum(left - ended, 0) / 2), 0.9)[:-1]
     hazards = (-np.log1p(-shares) / np.diff([0, *breaks])).tolist() or [1 / leaving.typical_time]
-    return breaks, tuple(float(f"{hazard:.3g}") for hazard in [*hazards, hazards[-1]][: len(breaks) + 1])
+    return tuple(float(f"{hazard:.3g}") for hazard in [*hazards, hazards[-1]][: len(breaks) + 1])

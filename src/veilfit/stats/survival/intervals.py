@@ -74,9 +74,9 @@ def crowded_cuts(counts: Floats, allowed: Sequence[int], least: float = 0, is_bl
 class _Counted(Statistic[Floats | None, bool]):
     stage = "screen"
 
-    def __init__(self, spec: Spec, owners: int, model: Model, groups: int) -> None:
+    def __init__(self, spec: Spec, owners: int, model: Model, groups: int, breaks: tuple[float, ...]) -> None:
         super().__init__(spec, owners)
-        self.model, self.groups, self.breaks = model, groups, fine_breaks(spec, model.times[-1].column)
+        self.model, self.groups, self.breaks = model, groups, breaks
 
     @cached_property
     def layout(self) -> Layout:
@@ -113,10 +113,11 @@ class Leaving:
     cuts: list[int]
     """No model may cut elsewhere, or two of them could differ by the rows that leave on one day."""
 
-    def allowed(self, model: Model) -> list[int]:
+    def allowed(self, model: Model) -> list[float]:
         """Only a hazard needs events at time zero kept apart."""
-        cuts = [cut for cut in self.cuts if not model.breaks or self.breaks[cut - 1] in (ZERO, *model.breaks)]
-        return [cut for cut in cuts if model.distribution.is_fitted or self.breaks[cut - 1] > ZERO]
+        ends = [self.breaks[cut - 1] for cut in self.cuts]
+        ends = [end for end in ends if not model.breaks or end in (ZERO, *model.breaks)]
+        return [end for end in ends if model.distribution.is_fitted or end > ZERO]
 
     @property
     def typical_time(self) -> float:
@@ -132,7 +133,7 @@ class Leavers(_Counted):
     @classmethod
     def needed_by(cls, spec: Spec, owners: int) -> list[Self]:
         by_time = {model.times[-1].column: model for model in spec.models if model.times}
-        return [cls(spec, owners, model, 1) for model in by_time.values()]
+        return [cls(spec, owners, model, 1, fine_breaks(spec, time)) for time, model in by_time.items()]
 
     @property
     def name(self) -> str:
@@ -159,6 +160,20 @@ class Leavers(_Counted):
         return Leaving(self.breaks, counts, sorted(cuts))
 
 
+@dataclass(frozen=True)
+class GroupEvents:
+    breaks: tuple[float, ...]
+    counts: Floats
+    """By group and bin."""
+    is_blurred: bool
+
+    def crowded_breaks(self, counts: Floats, allowed: list[float], pieces: int | None) -> tuple[float, ...] | None:
+        """None if the counts are no crowd. With `pieces`, about that many, each with as many events."""
+        least = 0.8 * counts[counts > 4 * self.is_blurred].sum() / pieces if pieces else 0
+        cuts = crowded_cuts(counts, [self.breaks.index(end) + 1 for end in allowed], least, self.is_blurred)
+        return None if cuts is None else tuple(self.breaks[cut - 1] for cut in cuts)
+
+
 class EventCounts(_Counted):
     id = "events-by-interval/1"
 
@@ -168,7 +183,10 @@ class EventCounts(_Counted):
             model for model in spec.models if model.times and not (spec.site_effects and model.distribution.is_fitted)
         ]
         by_name = {event_counts_name(model): model for model in pooled}
-        return [cls(spec, owners, model, math.prod(grouping_sizes(spec, model))) for model in by_name.values()]
+        return [
+            cls(spec, owners, model, math.prod(grouping_sizes(spec, model)), _grid(spec, model))
+            for model in by_name.values()
+        ]
 
     @property
     def name(self) -> str:
@@ -184,10 +202,19 @@ class EventCounts(_Counted):
         strata = FollowUp.of(self.model, design.grouping_sizes, site.values).strata
         return self.counts(site, strata.astype(np.float64), evaluate([design.outcome], site.values)[0])
 
+    def result(self, state: Floats | None, others: Results) -> GroupEvents:
+        assert state is not None
+        return GroupEvents(self.breaks, state, not self.spec.exact)
+
+
+def _grid(spec: Spec, model: Model) -> tuple[float, ...]:
+    """Each bin has noise of its own, so a model that has breaks counts only on those."""
+    return (ZERO, *model.breaks) if model.breaks else fine_breaks(spec, model.times[-1].column)
+
 
 def leavers_name(model: Model) -> str:
     return f"leavers by {model.times[-1].column}"
 
 
 def event_counts_name(model: Model) -> str:
-    return f"events of {model.response_label} by {model.groupings}"
+    return f"events of {model.response_label} by {model.groupings} at {model.breaks}"
