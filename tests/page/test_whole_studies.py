@@ -67,7 +67,7 @@ def test_a_new_site_takes_part_online_and_resumes_after_a_restart(steward, onlin
         assert "999" not in steward.save("Save the note").read_text()
         steward.page.get_by_role("link", name="Codes").press("Enter")
         steward.select("sex: w", "f")
-        steward.fill("age: Other codes for missing", "999")
+        steward.fill("age: Codes for missing", "999")
         steward.press("Check the data")
         steward.sees("150 rows read, 149 used", "check")
         assert veilfit.check(study, data, home=home, site=steward.save("Save the site file")).rows_used == 149
@@ -139,7 +139,7 @@ def test_an_offline_site_replies_through_files_and_hostile_text_stays_text(stewa
         steward.press("Check the data")
         steward.sees("Nothing stands in the way", "hostile")
         assert steward.page.locator(".study-title").inner_text() == HOSTILE
-        steward.page.goto(steward.page.url.replace("/check", "/consent?route=offline"))
+        steward.press("Go on offline")
         steward.sees("whoever relays the reply pays")
         steward.tick("I have read this")
         steward.press("Consent and make the reply")

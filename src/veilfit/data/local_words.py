@@ -33,7 +33,7 @@ class _HeaderReading(Reading):
 
 def local_headers(spec: Spec, paths: Sequence[files.PathLike], site: Site) -> list[str]:
     """Those that every file has, from the row that `check` would take for the header."""
-    vocabulary, by_file = Vocabulary(spec.file_columns, spec.missing, Site(columns=site.columns)), []
+    vocabulary, by_file = Vocabulary(spec.file_columns, spec.missing, site), []
     for name, source in sources.named_sources(paths):
         reading = _HeaderReading(name, vocabulary, site, Problems())
         next(sources.tables(source, reading), None)
@@ -43,7 +43,7 @@ def local_headers(spec: Spec, paths: Sequence[files.PathLike], site: Site) -> li
 
 def local_spellings(spec: Spec, paths: Sequence[files.PathLike], site: Site) -> dict[str, dict[str, int]]:
     """By column, how many rows hold each spelling of a category, or each word among numbers. Commonest first."""
-    vocabulary = Vocabulary(spec.file_columns, spec.missing, Site(columns=site.columns))
+    vocabulary = Vocabulary(spec.file_columns, spec.missing, site)
     coded = [name for name in vocabulary.columns if vocabulary.levels[name] or _is_number(spec, name)]
     counts = {name: Counter[str]() for name in coded}
     first_spellings: dict[tuple[str, str], str] = {}

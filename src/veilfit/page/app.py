@@ -26,6 +26,8 @@ _FAULTS = {
 
 def create_app(desk: Desk) -> Flask:
     app = Flask("veilfit.page")
+    # It names Flask's logger, which under `veilfit` would lose its tracebacks.
+    app.name = "veilfit-page"
     # No form has parts, so an upload is refused before it can be spooled to disk.
     app.config.update(MAX_CONTENT_LENGTH=MOST_FORM_BYTES, MAX_FORM_MEMORY_SIZE=MOST_FORM_BYTES, MAX_FORM_PARTS=0)
     app.jinja_options = {"undefined": jinja2.StrictUndefined, "finalize": _as_text, "trim_blocks": True}

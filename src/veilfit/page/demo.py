@@ -57,7 +57,7 @@ class Demo:
         for name in _OTHER_OWNERS:
             trust([researcher_card, *owners], home=self._home(name))
         deploy(home=researcher, rpc=self.rpc)
-        settings = tomllib.loads(_penguins("study.toml")) | {"screen": True}
+        settings = tomllib.loads(_penguins("study.toml")) | {"screen": True, "shared_cohort": True}
         return open_study(settings, home=researcher, rpc=self.rpc, owners=owners)
 
     def _owner(self, study: Study, name: str) -> Job[Sent]:

@@ -42,7 +42,7 @@ class ColumnCodes:
 
 def matched_headers(spec: Spec, site: Site, headers: Sequence[str]) -> dict[str, str | None]:
     by_key = {header_key(header): header for header in headers}
-    wanted = Vocabulary(spec.file_columns, spec.missing, Site(columns=site.columns)).headers
+    wanted = Vocabulary(spec.file_columns, spec.missing, site).headers
     return {name: by_key.get(key) for name, key in wanted.items()}
 
 
@@ -53,6 +53,7 @@ def with_headers(spec: Spec, site: Site, headers: Mapping[str, str | None]) -> S
 
 
 def column_codes(spec: Spec, site: Site, spellings: Mapping[str, Mapping[str, int]]) -> list[ColumnCodes]:
+    """Those with the most to match come first."""
     own, usual = (Vocabulary(spec.file_columns, spec.missing, source) for source in (site, Site()))
     columns = []
     for column in spec.file_columns:
@@ -64,7 +65,7 @@ def column_codes(spec: Spec, site: Site, spellings: Mapping[str, Mapping[str, in
         listed = set(map(level_key, counts))
         others = [code for code in _entry(site.missing, name) or () if level_key(code) not in listed]
         columns.append(ColumnCodes(column, codes, others))
-    return columns
+    return sorted(columns, key=lambda asked: (all(code.usual_meaning for code in asked.codes), not asked.codes))
 
 
 def with_codes(spec: Spec, site: Site, answers: Sequence[ColumnCodes]) -> Site:

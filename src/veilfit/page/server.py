@@ -1,5 +1,6 @@
 """Runs the page on loopback."""
 
+import logging
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -65,6 +66,8 @@ def _listening(port: int) -> socket.socket:
 
 @contextmanager
 def _answering(gate: Gate, listener: socket.socket) -> Iterator[threading.Thread]:
+    # It warns whenever a request has to wait for a thread.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     connections: dict[int, Any] = {}
     limits = {"max_request_body_size": 2 * MOST_FORM_BYTES, "inbuf_overflow": _NEVER, "outbuf_overflow": _NEVER}
     options: dict[str, Any] = {"sockets": [listener], "threads": 8, "ident": "veilfit", **limits}

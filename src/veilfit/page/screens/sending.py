@@ -46,6 +46,7 @@ def consent() -> ResponseReturnValue:
         raise PrivacyError("The files or your choices changed after you read this, so nothing was sent. Read it again.")
     if "agree" not in request.form:
         raise PrivacyError("The box was not ticked, so nothing was sent.")
+    part.forget(name)
     if demo := desk().demo:
         demo.join_in(part.study)
     part.start_sending(functools.partial(take_part, part, rpc, shown.result), is_offline)
