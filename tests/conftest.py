@@ -12,6 +12,9 @@ from support import ANVIL, ROOT
 # Brownie's older hypothesis reads this file too.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+# The tests already fill every core, so more threads would only spin.
+for _name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+    os.environ.setdefault(_name, "1")
 _TOOLS = [ROOT / "node_modules" / ".bin", Path(sys.executable).parent]
 os.environ["PATH"] = os.pathsep.join([*map(str, _TOOLS), os.environ["PATH"]])
 

@@ -64,7 +64,7 @@ def test_a_new_site_takes_part_online_and_resumes_after_a_restart(steward, onlin
         steward.sees("Match the spelling under Codes", "problems")
         assert steward.page.get_by_role("row", name="5 999").count() == 1
         steward.page.get_by_text("A note for").press("Enter")
-        assert "999" not in steward.save("Save the note").read_text()
+        assert "999" not in steward.save("Save the note").read_text().replace(".", " ").split()
         steward.page.get_by_role("link", name="Codes").press("Enter")
         steward.select("sex: w", "f")
         steward.fill("age: Codes for missing", "999")

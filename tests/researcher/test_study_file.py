@@ -20,7 +20,7 @@ MODEL = '[models.main]\nformula = "y ~ x"\n'
         (MODEL + "site_effects = true", "site_effects belongs at the top"),
         (
             MODEL + 'family = "logistic"',
-            "models.main.family: should be gaussian, binomial or poisson. Did you mean 'binomial'?",
+            "ordinal or cox. Did you mean 'binomial'?",
         ),
         ('[models.main]\nformla = "y ~ x"', "models.main.formla: unknown key. Did you mean 'formula'?"),
         ('[models.main]\nformula = "y ~ exp(x)"', "models.main.formula: In the formula"),

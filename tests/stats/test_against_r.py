@@ -10,7 +10,14 @@ from support.world import described
 
 APPROXIMATE = {"lung pooled", "colon pooled", "pbc pooled"}
 # Quadrature and R's optimisers stop at about four digits.
-DIGITS = {"ordinal": 5, "ordinal within": 5, "cgd pieces": 5, "poisson mixed": 4, "logistic by patient": 3}
+DIGITS = {
+    "ordinal": 5,
+    "ordinal within": 5,
+    "cgd pieces": 5,
+    "poisson mixed": 4,
+    "logistic by patient": 3,
+    "linear by patient": 4,
+}
 MANY_SITES = {"logistic mixed", "linear mixed"}
 
 

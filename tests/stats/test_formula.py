@@ -45,7 +45,7 @@ def test_formulas_expand_as_in_r(formula, expanded):
         ("y ~ (a + b)^0.5", "order of interactions"),
         ("y ~ I(x^13)", "between -4 and 4"),
         ("y ~ I(a * b + c)", "only a weighted sum"),
-        ("y ~ log(log(x))", "only a weighted sum"),
+        ("y ~ I(log(x) + 1)", "only a weighted sum"),
         ("y ~ rcs(x, 4)", "rising knots"),
         ("y ~ .", "expected a column's name"),
         ("y ~ x +", "ends too early"),

@@ -1,9 +1,11 @@
 """Parties in homes of their own, with a chain or without one."""
 
 import collections
+import contextlib
 import functools
 import time
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,9 +14,10 @@ import veilfit
 from veilfit import files
 from veilfit.owner.session import Done, Session, advance
 from veilfit.party.setup import card_file_name
-from veilfit.protocol.paillier import PrivateKey
+from veilfit.protocol.paillier import PrivateKey, PublicKey
 from veilfit.protocol.provenance import Posted
 from veilfit.protocol.study import StudyDefinition
+from veilfit.protocol.submission import Submission
 from veilfit.researcher.opened_study import OpenedStudy
 from veilfit.researcher.study_file import StudyFile
 from veilfit.schedule import Part
@@ -55,6 +58,42 @@ def split(frame, owners=3):
 def polyfit(frames):
     pooled = pd.concat(frames)
     return list(np.polyfit(pooled.x, pooled.y, 1)[::-1])
+
+
+@functools.cache
+def _blinding(n):
+    return PublicKey(n).split(_encrypt(PublicKey(n), [0]))[0]
+
+
+_encrypt, _check = PublicKey.encrypt, Submission.check
+
+
+@contextlib.contextmanager
+def repeated_work_shared():
+    """Owners in one process check and decrypt each total once between them, and reuse one blinding factor."""
+    checked = set()
+
+    def encrypt(key, plaintexts):
+        return key.join((1 + plaintext * key.n) * _blinding(key.n) % key.n**2 for plaintext in plaintexts)
+
+    def check(submission, study):
+        if submission not in checked:
+            _check(submission, study)
+            checked.add(submission)
+
+    with (
+        mock.patch.object(PublicKey, "encrypt", encrypt),
+        mock.patch.object(PublicKey, "multiply", _once(PublicKey.multiply)),
+        mock.patch.object(PrivateKey, "decrypt", functools.cache(PrivateKey.decrypt)),
+        mock.patch.object(PrivateKey, "__post_init__", functools.cache(PrivateKey.__post_init__)),
+        mock.patch.object(Submission, "check", check),
+    ):
+        yield
+
+
+def _once(multiply):
+    cached = functools.cache(multiply)
+    return lambda key, submissions: cached(key, tuple(submissions))
 
 
 class World:
@@ -137,11 +176,12 @@ class World:
     def run(self, study, data, enforce=False, **options):
         """The whole protocol but the contract. The researcher's home archives it."""
         sessions, channel = self.sessions(study, data, enforce, **options), MemoryChannel(len(data))
-        while not all([isinstance(advance(session, channel), Done) for session in sessions]):  # noqa: C419
-            pass
-        for number, posted in channel.rounds.items():
-            self.researcher.archive(study, number, posted)
-        return self.analyze(study)
+        with repeated_work_shared():
+            while not all([isinstance(advance(session, channel), Done) for session in sessions]):  # noqa: C419
+                pass
+            for number, posted in channel.rounds.items():
+                self.researcher.archive(study, number, posted)
+            return self.analyze(study)
 
 
 class MemoryChannel:

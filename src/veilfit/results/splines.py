@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from veilfit.stats.inference.contrasts import combined
 from veilfit.stats.inference.estimate import JointTest
 from veilfit.stats.inference.subgroups import stand_in_level
 from veilfit.stats.model.design import evaluate

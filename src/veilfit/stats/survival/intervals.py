@@ -23,11 +23,14 @@ AUTOMATIC_PIECES = 15
 _FINE_BREAKS = 48
 # A larger site scales its counts down to this, which keeps slots narrow.
 _MOST_COUNTED, _ROOM_FOR_NOISE = 4000, 20
-_CROWD, _NOISE_MARGIN = 6, 4
+# An interval's count is the difference of two blurred ones, so a crowd needs a little more than elsewhere.
+_CROWD = 11
 
 
 @dataclass(frozen=True)
 class IntervalCount(SumKey):
+    """Of the rows in an interval or any later one, so that merging intervals adds no noise."""
+
     tag = "interval"
     group: int
     position: int
@@ -50,25 +53,17 @@ def crowded_cuts(counts: Floats, allowed: Sequence[int], least: float = 0, is_bl
 
     None if all the counts together are no crowd.
     """
-
-    def is_crowd(first: int, last: int, least: float) -> bool:
-        # The noise of many intervals could pass for a crowd.
-        needed = _CROWD + _NOISE_MARGIN * math.sqrt(last - first) if is_blurred else 1
-        return float(counts[first:last].sum()) >= max(needed, least)
-
-    def has_crowd(first: int) -> bool:
-        """A long empty tail adds only noise, so any first part of it may show the crowd."""
-        return any(is_crowd(first, last, 0) for last in range(first + 1, len(counts) + 1))
-
-    def first_used(first: int, cut: int) -> bool:
-        return any(is_crowd(start, cut, least) for start in range(first, cut)) and counts[first:cut].sum() >= least
-
+    beyond, crowd = np.append(np.cumsum(counts[::-1])[::-1], 0), _CROWD if is_blurred else 1
+    if beyond[0] < crowd:
+        return None
     cuts = [0]
     for cut in allowed:
-        if first_used(cuts[-1], cut) and has_crowd(cut):
+        # Going no further keeps the noise of a long empty tail from passing for a crowd.
+        if beyond[: cut + 1].min() < crowd:
+            break
+        if beyond[cuts[-1]] - beyond[cut] >= max(crowd, least):
             cuts.append(cut)
-    is_whole_crowd = cuts[1:] or any(map(has_crowd, range(len(counts))))
-    return cuts[1:] if is_whole_crowd else None
+    return cuts[1:]
 
 
 class _Counted(Statistic[Floats | None, bool]):
@@ -98,12 +93,14 @@ class _Counted(Statistic[Floats | None, bool]):
     def counts(self, site: SiteRows, groups: Floats | int, amounts: Floats) -> Sums:
         cells = groups * (len(self.breaks) + 1) + np.searchsorted(self.breaks, site.values[self.model.times[-1].column])
         counts = np.bincount(np.asarray(cells, np.intp), amounts, len(self.layout))
-        scaled = np.floor(counts * min(_MOST_COUNTED / max(counts.sum(), 1), 1))
+        beyond = np.cumsum(counts.reshape(self.groups, -1)[:, ::-1], axis=1)[:, ::-1].ravel()
+        scaled = np.floor(beyond * min(_MOST_COUNTED / max(counts.sum(), 1), 1))
         blurred = scaled + site.blur(self.name, len(counts))
         return {key: Fraction(count) for key, count in zip(self.layout, blurred.tolist(), strict=True)}
 
     def update(self, state: Floats | None, totals: Totals) -> Floats:
-        return np.array([float(totals[key]) for key in self.layout]).reshape(self.groups, -1)
+        beyond = np.array([float(totals[key]) for key in self.layout]).reshape(self.groups, -1)
+        return -np.diff(beyond, append=0)
 
 
 @dataclass(frozen=True)
@@ -122,7 +119,7 @@ class Leaving:
     @property
     def typical_time(self) -> float:
         """A break near the median."""
-        running = np.cumsum(np.where(self.counts > _CROWD, self.counts, 0))
+        running = np.maximum.accumulate(np.cumsum(self.counts))
         return self.breaks[int(np.clip(np.searchsorted(running, running[-1] / 2), 1, len(self.breaks) - 1))]
 
 
@@ -169,7 +166,7 @@ class GroupEvents:
 
     def crowded_breaks(self, counts: Floats, allowed: list[float], pieces: int | None) -> tuple[float, ...] | None:
         """None if the counts are no crowd. With `pieces`, about that many, each with as many events."""
-        least = 0.8 * counts[counts > 4 * self.is_blurred].sum() / pieces if pieces else 0
+        least = 0.8 * counts.sum() / pieces if pieces else 0
         cuts = crowded_cuts(counts, [self.breaks.index(end) + 1 for end in allowed], least, self.is_blurred)
         return None if cuts is None else tuple(self.breaks[cut - 1] for cut in cuts)
 
@@ -208,7 +205,7 @@ class EventCounts(_Counted):
 
 
 def _grid(spec: Spec, model: Model) -> tuple[float, ...]:
-    """Each bin has noise of its own, so a model that has breaks counts only on those."""
+    """A model that has breaks needs counts only on those."""
     return (ZERO, *model.breaks) if model.breaks else fine_breaks(spec, model.times[-1].column)
 
 
