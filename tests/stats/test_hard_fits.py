@@ -10,7 +10,7 @@ from statsmodels.regression.mixed_linear_model import MixedLM
 from support.clinic import hospitals, pooled_fit
 from support.world import described
 
-from veilfit import PrivacyError, StudyError
+from veilfit import DataError, PrivacyError, StudyError
 from veilfit.stats.survival.concordance import concordant_pairs
 from veilfit.stats.survival.risk_sets import FollowUp, RiskSets
 
@@ -134,6 +134,11 @@ def test_a_random_effect_of_zero_is_on_the_boundary(fit, outcome, family):
     assert [*ours.params, *ours.bse] == pytest.approx([*reference.params, *reference.bse], rel=1e-5)
 
 
+def test_long_patient_numbers_stay_apart(fit):
+    sites = [site.assign(patient=10**17 + site.index // 5) for site in hospitals()]
+    assert fit(described("stay ~ age + cluster(patient)"), sites, enforce=True)["main"].estimate.clusters == 96
+
+
 def test_an_owner_sees_its_own_effect(make_world):
     rng = np.random.default_rng(0)
     sites = [
@@ -172,6 +177,21 @@ def test_an_ordinal_level_with_no_rows_has_no_threshold(fit):
         "main"
     ]
     assert [(cut.below, cut.above) for cut in ours.estimate.thresholds] == [("a", "b"), ("b", "d")]
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e12])
+def test_a_screened_study_carries_numbers_of_any_size(fit, unit):
+    sites = [site.assign(creat=site.creat * unit) for site in hospitals()]
+    ours = fit(described("stay ~ age + creat", screen=True), sites, enforce=True)["main"]
+    reference = pooled_fit("stay ~ age + creat", hospitals())
+    assert ours.params["creat"] * unit == pytest.approx(reference.params["creat"], abs=0.1 * reference.bse["creat"])
+
+
+def test_a_site_in_a_wildly_different_unit_is_told_so(fit):
+    sites = hospitals()
+    sites[1]["creat"] *= 1e12
+    with pytest.raises(DataError, match=r"'creat' lie so far above those usual.*Check their unit"):
+        fit(described("stay ~ age + creat", screen=True), sites, enforce=True)
 
 
 def test_a_weight_that_lets_one_row_dominate_is_refused(fit):

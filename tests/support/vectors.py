@@ -92,6 +92,8 @@ def real_totals(name):
 
 
 def write(version):
+    if (FOLDER.parent / f"v{version}").exists():
+        raise SystemExit(f"Format {version} is pinned. A change to its layouts or rounds needs a new format.")
     vectors = {}
     for name in STUDIES:
         totals = list(real_totals(name))

@@ -82,7 +82,9 @@ class Cells:
         """Any text, as a number that is the same in every file and release."""
         if self.raw.dtype.is_numeric():
             self.values = self.raw.cast(pl.Float64).to_numpy()
-            return
+            # Longer numbers would run together in float64.
+            if not (abs(self.values) >= 1e15).any():
+                return
         labels, numbers = self.raw.cast(pl.String).fill_null(""), {}
         for label in labels.unique():
             key = level_key(label)

@@ -51,7 +51,8 @@ class Block:
 class Reader:
     def __init__(self, spec: Spec, site: Site, counted: Sequence[str] = ()) -> None:
         self.spec, self.site, self.counted = spec, site, counted
-        self.vocabulary, self.problems = Vocabulary(spec.file_columns, spec.missing, site), Problems()
+        text = [name for name in spec.column if spec.is_text(name) or spec.is_cluster_label(name)]
+        self.vocabulary, self.problems = Vocabulary(spec.file_columns, spec.missing, site, text), Problems()
 
     def blocks(self, name: str, source: sources.Data) -> Iterator[Block]:
         reading = Reading(name, self.vocabulary, self.site, self.problems)

@@ -1,7 +1,7 @@
 """How one site's files differ from the study's vocabulary."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, field_validator
@@ -54,7 +54,11 @@ class Site(Record):
 class Vocabulary:
     """The headers, levels and missing codes that a site's cells are matched against."""
 
-    def __init__(self, columns: Sequence[Column], missing: Sequence[str], site: Site) -> None:
+    def __init__(
+        self, columns: Sequence[Column], missing: Sequence[str], site: Site, text: Collection[str] = ()
+    ) -> None:
+        """`text` names the columns that have no levels and yet are no numbers."""
+        self._text = text
         self.columns = {column.name: column for column in columns}
         headers = {name_key(name): header for name, header in site.columns.items()}
         spellings = {name_key(name): each for name, each in site.levels.items()}
@@ -75,6 +79,9 @@ class Vocabulary:
             implied = _implied_flags(known) if column.levels else FLAGS
             words = {word: value for word, value in implied.items() if word not in gaps} | known
             self.levels[name], self.flags[name] = (words, {}) if column.levels else ({}, words)
+
+    def is_number(self, name: str) -> bool:
+        return not self.levels[name] and name not in self._text
 
 
 def _implied_flags(levels: dict[str, int]) -> dict[str, int]:

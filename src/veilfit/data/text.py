@@ -172,7 +172,7 @@ class _Body:
         """Runs of rows that pyarrow left out: the first one's number, and how many."""
         self._last_row = self._spare_empty_rows = self._records = 0
         vocabulary = reading.vocabulary
-        numeric = {key for name, key in vocabulary.headers.items() if not vocabulary.levels[name]} if vocabulary else ()
+        numeric = {key for name, key in vocabulary.headers.items() if vocabulary.is_number(name)} if vocabulary else ()
         self._plain = {str(at) for at, name in enumerate(header.names) if header_key(name) in numeric}
         """The columns of numbers that have so far held nothing else."""
 

@@ -9,6 +9,7 @@ from veilfit.stats.arrays import Floats
 
 BINS = 12
 _SAMPLE_ROWS = 4096
+_SPREAD_OUT = np.arange(_SAMPLE_ROWS) * 0.6180339887498949 % 1
 _LEAST_DISTINCT = 10
 _USUAL_CODE = re.compile(r"0|-[1-9]|-?(9{2,}|8{3,}|7{3,})")
 
@@ -83,4 +84,4 @@ def _thinned(values: Floats, size: int) -> Floats:
     """Steps of the golden ratio cannot fall into step with a file's own pattern."""
     if len(values) <= size:
         return values.copy()
-    return values[(np.arange(size) * 0.6180339887498949 % 1 * len(values)).astype(np.intp)]
+    return values[(_SPREAD_OUT[:size] * len(values)).astype(np.intp)]

@@ -19,17 +19,18 @@ class Packing:
         self._slots = list(layout.values())
         self._members: list[list[int]] = []
         capacity = n.bit_length() - 2 - COUNT_BITS - UNUSED_BITS
-        narrowest = min(slot.bits for slot in self._slots)
+        self._bits = [slot.bits for slot in self._slots]
+        narrowest = min(self._bits)
         room: dict[int, int] = {}
         # First fit, so that counts fill the gaps that wide slots leave.
-        for index, slot in enumerate(self._slots):
-            if slot.bits > capacity:
+        for index, (slot, bits) in enumerate(zip(self._slots, self._bits, strict=True)):
+            if bits > capacity:
                 raise StudyError(f"The range of {listing(slot.columns)} is too wide for its power. Rescale it.")
-            target = next((each for each, free in room.items() if free >= slot.bits), len(self._members))
+            target = next((place for place, free in room.items() if free >= bits), len(self._members))
             if target == len(self._members):
                 self._members.append([])
             self._members[target].append(index)
-            room[target] = room.get(target, capacity) - slot.bits
+            room[target] = room.get(target, capacity) - bits
             if room[target] < narrowest:
                 del room[target]
 
@@ -49,14 +50,14 @@ class Packing:
     @property
     def description(self) -> object:
         """Where every slot lies, for the hash of a study's layouts."""
-        return [COUNT_BITS, [[(index, self._slots[index].bits) for index in members] for members in self._members]]
+        return [COUNT_BITS, [[(index, self._bits[index]) for index in members] for members in self._members]]
 
     def pack(self, units: Sequence[int]) -> list[int]:
         plaintexts = []
         for members in self._members:
             packed = 0
             for index in reversed(members):
-                packed = (packed << self._slots[index].bits) + units[index]
+                packed = (packed << self._bits[index]) + units[index]
             plaintexts.append(((packed << COUNT_BITS) + 1) % self.n)
         return plaintexts
 
@@ -65,7 +66,7 @@ class Packing:
         for plaintext, members in zip(plaintexts, self._members, strict=True):
             rest, count = divmod(plaintext - self.n if plaintext > self.n // 2 else plaintext, 1 << COUNT_BITS)
             for index in members:
-                half = 1 << (self._slots[index].bits - 1)
+                half = 1 << (self._bits[index] - 1)
                 rest, shifted = divmod(rest + half, 2 * half)
                 units[index] = shifted - half
             if rest or count != contributions or any(abs(units[i]) > self._slots[i].limit for i in members):

@@ -31,6 +31,8 @@ class Slot:
     decimals: int
     limit: int
     is_square: bool = False
+    is_scaled: bool = False
+    """Whether it follows its columns' usual sizes, so that rescaling them would not help."""
 
     @property
     def unit(self) -> Fraction:
@@ -112,7 +114,7 @@ def scaled_slot(monomial: Monomial, digits: int, owners: int, ruling: Ruling) ->
     expected = (max(ruling.rows, 0) + 50) * Fraction(2) ** octave
     decimals = digits + _DIGITS_BELOW - (len(str(expected.numerator)) - len(str(expected.denominator)))
     columns = tuple(dict.fromkeys(atom.column for atom, _ in monomial))
-    return Slot(columns, decimals, owners * 10 ** (digits + _DIGITS_BELOW + 1) << above)
+    return Slot(columns, decimals, owners * 10 ** (digits + _DIGITS_BELOW + 1) << above, is_scaled=True)
 
 
 def _extent(spec: Spec, atom: Atom) -> tuple[Fraction | None, int]:
@@ -138,7 +140,7 @@ def to_units(layout: Layout, sums: Sums, owners: int) -> list[int]:
     """Rounds each sum once. Refuses what could overflow when pooled, or would lose accuracy."""
     units, too_large, too_small = [], [], []
     for key, slot in layout.items():
-        exact = sums.get(key, Fraction(0)) / slot.unit
+        exact = sums.get(key, Fraction(0)) / slot.unit if slot.decimals else sums.get(key, Fraction(0))
         units.append(round(exact))
         if abs(units[-1]) * owners > slot.limit:
             too_large.append((slot, abs(exact) * owners / slot.limit))
@@ -148,6 +150,12 @@ def to_units(layout: Layout, sums: Sums, owners: int) -> list[int]:
         raise DataError(
             f"This site has more than its share of {counts[0].limit * counts[0].unit // owners:,} rows. "
             "Ask the researcher for a study with a larger max_rows."
+        )
+    if scaled := [slot for slot, _ in too_large if slot.is_scaled]:
+        columns = min((slot.columns for slot in scaled), key=len)
+        raise DataError(
+            f"The values of {listing(map(repr, columns))} lie so far above those usual over all sites that their sums "
+            "could overflow. Check their unit and any far value, or ask for a study of their logarithm."
         )
     faults = [
         *_rescalings(too_large, "could overflow when pooled", "divided"),
@@ -173,5 +181,8 @@ def _rescalings(excesses: list[tuple[Slot, Fraction]], fault: str, verb: str) ->
 
 
 def from_units(layout: Layout, units: list[int], owners: int) -> Totals:
-    sums = {key: unit * slot.unit for (key, slot), unit in zip(layout.items(), units, strict=True)}
+    sums = {
+        key: unit * slot.unit if slot.decimals else Fraction(unit)
+        for (key, slot), unit in zip(layout.items(), units, strict=True)
+    }
     return Totals(sums, layout, owners)
