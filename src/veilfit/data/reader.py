@@ -113,13 +113,7 @@ class Reader:
     ) -> dict[str, Cells]:
         spec, vocabulary = self.spec, self.vocabulary
         raw = {series.name: _simplified(series) for series in table.frame}
-        numbers = [
-            name
-            for name in raw
-            if not (
-                vocabulary.levels[name] or spec.column[name].date or spec.is_text(name) or spec.is_cluster_label(name)
-            )
-        ]
+        numbers = [name for name in raw if vocabulary.is_number(name) and not spec.column[name].date]
         parsed = reading.style.parse({name: raw[name] for name in numbers if raw[name].dtype == pl.String})
         columns = {}
         for column in spec.file_columns:

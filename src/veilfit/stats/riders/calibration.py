@@ -13,7 +13,7 @@ from veilfit.stats.likelihoods.base import SiteLikelihood, Step
 from veilfit.stats.model.design import Design
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.riders.base import Finish, Rider, rectangle, rectangle_floats, rectangle_sums
-from veilfit.stats.statistics.histograms import LEAST_ROWS_BESIDE, histogram_slot, in_units, unit_for
+from veilfit.stats.statistics.histograms import LEAST_ROWS_BESIDE, histogram_slot, unit_for
 from veilfit.stats.sums.slots import Layout, SumKey
 
 BINS = 16
@@ -23,7 +23,7 @@ _ROWS_TO_A_GROUP = 40
 
 
 class Calibration(Rider):
-    """For each bin: the events, the others, and the sum of where in the bin each risk lies, from -½ to ½."""
+    """For each bin: the events and the others up to it, and the sum of where in it each risk lies, from -½ to ½."""
 
     @classmethod
     def needed_by(cls, spec: Spec, owners: int, design: Design) -> Self | None:
@@ -47,11 +47,14 @@ class Calibration(Rider):
         noise = np.reshape(
             likelihood.site.blur(f"risks of {self.design.model.name}, {step.riders_use}", 3 * BINS), (3, -1)
         )
-        counts = np.array([np.bincount(bins, amounts, BINS) for amounts in (outcomes, 1 - outcomes, places)]) + noise
-        return rectangle_sums(_NAME, np.array([in_units(row, unit_for(step.setting.pooled_rows)) for row in counts]))
+        counts = np.array([np.bincount(bins, amounts, BINS) for amounts in (outcomes, 1 - outcomes, places)])
+        # Running counts, so that the noise does not add up along the ROC curve.
+        counts[:2] = np.cumsum(counts[:2], axis=1)
+        return rectangle_sums(_NAME, np.rint((counts + noise) / unit_for(step.setting.pooled_rows)))
 
     def apply(self, estimate: Estimate, finish: Finish) -> Estimate:
         events, others, places = rectangle_floats(finish.totals, _NAME, 3, BINS) * unit_for(estimate.rows)
+        events, others = np.diff([events, others], prepend=0)
         if min(events.sum(), others.sum()) < LEAST_ROWS_BESIDE:
             return dataclasses.replace(estimate, statistics=estimate.statistics | {"pooled_auc": math.nan})
         auc = float(events @ (np.cumsum(others) - others / 2) / events.sum() / others.sum())
