@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# More than two cores' worth, since many tests wait for a node.
+WORKERS ?= 3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(CURDIR)/node_modules/.bin:$(PATH)
 # Otherwise every short-lived process in the tests compiles its imports again.
@@ -22,7 +24,7 @@ lint: .venv/.dev node_modules/.ready
 	solhint --disc --noPoster --max-warnings 0 'contracts/*.sol'
 
 pytest: .venv/.dev node_modules/.ready
-	pytest -q -n auto --maxprocesses 4
+	pytest -q -n $(WORKERS)
 
 faults: .venv/.dev node_modules/.ready
 	FAULT_RUNS=$(or $(RUNS),240) pytest -q -n auto tests/network/test_seeded_faults.py
@@ -61,6 +63,9 @@ $(BIN)/uv:
 	$(BIN)/uv pip install --quiet --python .venv-$* $(PROJECT) --group $*
 	touch $@
 
+# npm 10 drops Anvil's link, since two packages offer it.
 node_modules/.ready: package-lock.json
 	npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+	chmod +x node_modules/@foundry-rs/anvil/bin.mjs
+	ln -sf ../@foundry-rs/anvil/bin.mjs node_modules/.bin/anvil
 	touch $@
