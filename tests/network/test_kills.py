@@ -1,4 +1,4 @@
-"""Each role is killed before and after each of its writes, and then run again."""
+"""Each role is killed at its start and after each of its writes, and then run again."""
 
 import contextlib
 import itertools

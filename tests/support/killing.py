@@ -26,7 +26,6 @@ def _run(step, name, arguments, options):
         def wrapped(*given):
             if not applies(*given):
                 return original(*given)
-            tick()
             result = original(*given)
             tick()
             return result
@@ -38,6 +37,7 @@ def _run(step, name, arguments, options):
     around(veilfit.Home, "note")
     around(files, "write_new")
     around(files, "write_secret")
+    tick()
     getattr(veilfit, name)(*arguments, **options)
 
 
