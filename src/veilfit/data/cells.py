@@ -43,7 +43,7 @@ class ColumnHistory:
             reading.report("a word for 0 or 1, in a column of other numbers. Correct it.", name, self.flag_cells)
 
 
-class Cells:
+class ColumnCells:
     """Faults are gathered first and reported later, once it is known which rows are eligible."""
 
     def __init__(self, reading: Reading, column: Column, rows: Rows, raw: pl.Series) -> None:
@@ -61,7 +61,7 @@ class Cells:
         labels = self.raw.cast(pl.String).fill_null("").extend_constant("", len(self.rows) - len(self.raw))
         return labels.is_in([label for label in labels.unique() if level_key(label) in keys]).to_numpy()
 
-    def derive(self, sources: dict[str, "Cells"]) -> None:
+    def derive(self, sources: dict[str, "ColumnCells"]) -> None:
         column, derivation = self.column, self.column.derivation
         assert derivation
         self.values = derivation.values({name: cells.values for name, cells in sources.items()})
@@ -121,7 +121,7 @@ class Cells:
             "column as dates, or list it under [missing] in a --site file.",
         )
 
-    def check_follows(self, starts: "Cells", among: Mask) -> None:
+    def check_follows(self, starts: "ColumnCells", among: Mask) -> None:
         self._refuse(among & (self.values <= starts.values), f"it must be after {starts.column.name}. Correct the row.")
 
     def read_text(self, missing: set[str]) -> None:

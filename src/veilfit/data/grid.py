@@ -14,15 +14,15 @@ from veilfit.data.table import BLOCK_CELLS, HEAD_ROWS, Reading, Rows, Table
 from veilfit.stats.arrays import Mask
 
 
-class Grid(NamedTuple):
+class RowGrid(NamedTuple):
     cells: pl.DataFrame
     """Text, or finite numbers in a column that the study reads. No nulls."""
     rows: Rows
 
-    def where(self, is_kept: Mask) -> "Grid":
-        return self if is_kept.all() else Grid(self.cells.filter(is_kept), self.rows[is_kept])
+    def where(self, is_kept: Mask) -> "RowGrid":
+        return self if is_kept.all() else RowGrid(self.cells.filter(is_kept), self.rows[is_kept])
 
-    def without_empty_rows(self) -> "Grid":
+    def without_empty_rows(self) -> "RowGrid":
         if pl.Float64 in self.cells.dtypes:
             return self
         is_empty = np.ones(len(self.rows), bool)
@@ -33,7 +33,7 @@ class Grid(NamedTuple):
         return self.where(~is_empty)
 
 
-def grid_tables(grids: Iterable[Grid], names: Sequence[str], reading: Reading) -> Iterator[Table]:
+def grid_tables(grids: Iterable[RowGrid], names: Sequence[str], reading: Reading) -> Iterator[Table]:
     if not (positions := reading.positions(names)):
         return
     summaries, repeats = SummaryRows(reading), RepeatedRows(reading)
@@ -69,11 +69,11 @@ def row_tables(rows: Iterator[list[str]], reading: Reading) -> Iterator[Table]:
     numbered = itertools.islice(enumerate(itertools.chain(head, rows), start=1), header.last_row, None)
     records = ((number, row) for number, row in numbered if "".join(row[:width]).strip())
 
-    def grids() -> Iterator[Grid]:
+    def grids() -> Iterator[RowGrid]:
         while block := list(itertools.islice(records, BLOCK_CELLS // max(width, 16))):
             columns = zip(*(_padded(row, width) for _, row in block), strict=True)
             cells = pl.DataFrame([pl.Series(str(at), column, pl.String) for at, column in enumerate(columns)])
-            yield Grid(cells, np.array([number for number, _ in block]))
+            yield RowGrid(cells, np.array([number for number, _ in block]))
 
     yield from grid_tables(grids(), header.names, reading)
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from veilfit.data import selection, sources
-from veilfit.data.cells import Cells, ColumnHistory
+from veilfit.data.cells import ColumnCells, ColumnHistory
 from veilfit.data.dates import DateOrder
 from veilfit.data.problems import Problems
 from veilfit.data.site import Site, Vocabulary
@@ -110,7 +110,7 @@ class Reader:
 
     def _cells(
         self, table: Table, reading: Reading, histories: dict[str, ColumnHistory], dates: DateOrder
-    ) -> dict[str, Cells]:
+    ) -> dict[str, ColumnCells]:
         spec, vocabulary = self.spec, self.vocabulary
         raw = {series.name: _simplified(series) for series in table.frame}
         numbers = [name for name in raw if vocabulary.is_number(name) and not spec.column[name].date]
@@ -118,7 +118,7 @@ class Reader:
         columns = {}
         for column in spec.file_columns:
             name = column.name
-            cells = columns[name] = Cells(reading, column, table.rows, raw.get(name, pl.Series()))
+            cells = columns[name] = ColumnCells(reading, column, table.rows, raw.get(name, pl.Series()))
             if name not in raw:
                 # Its absence has been reported.
                 cells.values, cells.refused = np.full(len(table.rows), np.nan), np.ones(len(table.rows), bool)
@@ -134,7 +134,7 @@ class Reader:
                 cells.read_text(vocabulary.missing[name])
         for column in spec.columns:
             if column.derive:
-                columns[column.name] = Cells(reading, column, table.rows, pl.Series())
+                columns[column.name] = ColumnCells(reading, column, table.rows, pl.Series())
                 columns[column.name].derive({name: columns[name] for name in column.sources})
             columns[column.name].fill_blanks()
         return columns

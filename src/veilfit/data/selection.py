@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from veilfit.data.cells import Cells
+from veilfit.data.cells import ColumnCells
 from veilfit.errors import listing
 from veilfit.stats.arrays import Mask
 from veilfit.stats.model.conditions import Condition
 
 
-def meeting(condition: Condition, cells: Cells, is_text: bool) -> Mask:
+def meeting(condition: Condition, cells: ColumnCells, is_text: bool) -> Mask:
     if is_text:
         return np.asarray((cells.spelled(condition.keys) == (condition.operator == "in")) & ~np.isnan(cells.values))
     if not cells.column.levels:
@@ -20,7 +20,7 @@ def meeting(condition: Condition, cells: Cells, is_text: bool) -> Mask:
 
 
 def eligible_rows(
-    conditions: Sequence[Condition], meets: Mapping[Condition, Mask], columns: Mapping[str, Cells], rows: int
+    conditions: Sequence[Condition], meets: Mapping[Condition, Mask], columns: Mapping[str, ColumnCells], rows: int
 ) -> tuple[Mask, list[int]]:
     """With how many rows each condition excludes in turn. A cell that cannot be read stays, so that it is reported."""
     eligible, excluded = np.ones(rows, bool), []
@@ -35,7 +35,7 @@ def eligible_rows(
     return eligible, excluded
 
 
-def _beyond_the_levels(condition: Condition, cells: Cells, unknown: Mask) -> Mask:
+def _beyond_the_levels(condition: Condition, cells: ColumnCells, unknown: Mask) -> Mask:
     """Values that are no level, and that the condition plainly means to exclude."""
     if condition.operator == "not in":
         return cells.spelled(condition.keys)

@@ -17,7 +17,7 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv
 
-from veilfit.data.grid import Grid, grid_tables
+from veilfit.data.grid import RowGrid, grid_tables
 from veilfit.data.header import Header, find_header
 from veilfit.data.repeats import RepeatedRows
 from veilfit.data.summaries import HELD_ROWS
@@ -176,7 +176,7 @@ class _Body:
         self._plain = {str(at) for at, name in enumerate(header.names) if header_key(name) in numeric}
         """The columns of numbers that have so far held nothing else."""
 
-    def grids(self) -> Generator[Grid]:
+    def grids(self) -> Generator[RowGrid]:
         batches = csv.open_csv(self.chunks, **_options(self.separator, self.header.width, self._on_ragged))
 
         def stop() -> None:
@@ -188,7 +188,7 @@ class _Body:
         atexit.register(stop)
         try:
             for cells in map(self._frame, self._gathered(batches)):
-                grid = Grid(cells, self._numbers(cells.height))
+                grid = RowGrid(cells, self._numbers(cells.height))
                 records = grid.where(grid.rows > self.header.last_row).without_empty_rows()
                 self._spare_empty_rows += len(grid.rows) - 2 * len(records.rows)
                 self._records += len(records.rows)
@@ -255,7 +255,7 @@ class _Body:
         self._last_row += count + left_out
         return numbers
 
-    def _without_overflow(self, grid: Grid) -> Grid:
+    def _without_overflow(self, grid: RowGrid) -> RowGrid:
         spare = grid.cells.columns[self.header.spare_from :]
         if not spare:
             return grid
@@ -266,7 +266,7 @@ class _Body:
             self._report_ragged(self.header.spare_from, list(zip(wide.rows.tolist(), texts, strict=True)))
         return grid.where(~overflows)
 
-    def _without_stray_quotes(self, grid: Grid) -> Grid:
+    def _without_stray_quotes(self, grid: RowGrid) -> RowGrid:
         """Two stray quotes join the rows between them into one cell, and leave the width as it should be."""
         if not self.chunks.has_quotes:
             return grid

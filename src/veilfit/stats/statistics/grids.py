@@ -16,7 +16,7 @@ _ZERO = 1e-300
 
 
 @dataclass(frozen=True)
-class Grid:
+class QuantileGrid:
     kind: Literal["range", "positive", "negative", "signed", "cyclic"]
     """A cyclic grid serves a number that lies far from zero, whose mean is not yet known."""
     low: float
@@ -24,7 +24,7 @@ class Grid:
     """Powers of two, except for a range. A cyclic grid repeats after `high`."""
 
     @classmethod
-    def for_scale(cls, scale: Scale) -> "Grid":
+    def for_scale(cls, scale: Scale) -> "QuantileGrid":
         if scale.deviation < scale.highest - _NARROW_OCTAVES and scale.highest - scale.lowest <= 2:
             return cls("cyclic", 0, 2.0**scale.deviation * BINS / 4)
         kind: Literal["positive", "negative", "signed"] = "signed"

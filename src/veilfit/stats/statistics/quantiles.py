@@ -15,7 +15,7 @@ from veilfit.stats.model.design import Atom, Monomial, atom_values
 from veilfit.stats.model.monomials import StudyMonomials
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.statistics.base import Results, Statistic
-from veilfit.stats.statistics.grids import BINS, Grid
+from veilfit.stats.statistics.grids import BINS, QuantileGrid
 from veilfit.stats.statistics.histograms import LEAST_ROWS_BESIDE, histogram_slot, in_units, unit_for
 from veilfit.stats.statistics.moments import Moments
 from veilfit.stats.statistics.site import SiteRows
@@ -43,7 +43,7 @@ class Tally(SumKey):
 
 @dataclass(frozen=True)
 class Counting:
-    grids: dict[Atom, Grid]
+    grids: dict[Atom, QuantileGrid]
     unit: int
     totals: Totals | None = None
 
@@ -95,10 +95,10 @@ class Quantiles(Statistic[Counting, Counting]):
     def start(self, earlier: Results) -> Counting:
         if not (screened := earlier.get(SCREEN)):
             ranges = {atom: self.spec.column[atom.column].range for atom in self.atoms}
-            return Counting({atom: Grid("range", *ends) for atom, ends in ranges.items() if ends}, 1)
+            return Counting({atom: QuantileGrid("range", *ends) for atom, ends in ranges.items() if ends}, 1)
         varied = [atom for atom in self.atoms if not screened.has_two_values(atom.column)]
         scales = {atom: screened.scale(atom) for atom in varied if ((atom, 1),) not in screened.ruling.withheld}
-        grids = {atom: Grid.for_scale(scale) for atom, scale in scales.items() if scale}
+        grids = {atom: QuantileGrid.for_scale(scale) for atom, scale in scales.items() if scale}
         return Counting(grids, unit_for(screened.rows))
 
     def request(self, state: Counting) -> Counting | None:
