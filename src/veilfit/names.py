@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|[+-]?[0-9]+,[0-9]{1,2}")
+_SEPARATING_UNDERSCORES = re.compile(r"(?<!_)__?(?!_)")
 NEGLIGIBLE = 1e-64
 """A value below this counts as zero. SAS's transport files hold 5.4e-79 for it."""
 FLAG_PAIRS = (("0", "1"), ("false", "true"), ("unchecked", "checked"), ("falsch", "wahr"), ("faux", "vrai"))
@@ -22,7 +23,7 @@ def header_key(name: str) -> str:
 
     Longer runs of underscores stay, since REDCap's `hx___1` and `hx____1` are the choices 1 and -1.
     """
-    return name_key(re.sub(r"(?<!_)__?(?!_)", " ", name)) or name_key(name)
+    return name_key(_SEPARATING_UNDERSCORES.sub(" ", name) if "_" in name else name) or name_key(name)
 
 
 def loose_header_key(name: str) -> str:

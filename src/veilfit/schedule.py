@@ -3,12 +3,10 @@
 Every party runs this on the same totals, so nobody chooses the coefficients that owners compute at.
 """
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from fractions import Fraction
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any, NamedTuple, TypeVar, cast, get_args
 
 from veilfit.errors import FitError
 from veilfit.safeguards.groups import Groups
@@ -27,12 +25,13 @@ from veilfit.stats.statistics.quantiles import Quantiles
 from veilfit.stats.statistics.site import SiteRows
 from veilfit.stats.sums.pooled import Pooled
 from veilfit.stats.sums.ruling import SCREEN
-from veilfit.stats.sums.slots import Layout, SumKey, Sums, Totals
+from veilfit.stats.sums.slots import Layout, SiteSums, SumKey, Totals
 from veilfit.stats.survival.cox_start import CoxStart
 from veilfit.stats.survival.curves import SurvivalCurves
 from veilfit.stats.survival.intervals import EventCounts, Leavers
 
 AnyStatistic = Statistic[Any, Any]
+Value = TypeVar("Value")
 
 STATISTICS: list[type[AnyStatistic]] = [
     Screen,
@@ -47,14 +46,13 @@ STATISTICS: list[type[AnyStatistic]] = [
 ]
 
 
-@dataclass(frozen=True)
-class Part(SumKey):
+class Part(NamedTuple):
     """One statistic's sum, in a round that several share."""
 
-    tag = "part"
     statistic: str
     key: SumKey
     cohort: int = 0
+    tag: str = "part"
 
 
 class CohortSchedule:
@@ -104,12 +102,20 @@ class Schedule:
 
     @cached_property
     def layouts(self) -> dict[Stage, Layout]:
-        layouts: dict[Stage, Layout] = {stage: {} for stage in self.stages}
-        for statistic, cohort in self.statistics.items():
-            layouts[statistic.stage] |= {
-                Part(statistic.name, key, cohort): slot for key, slot in statistic.layout.items()
-            }
-        return layouts
+        return {
+            stage: self.joined({statistic: statistic.layout for statistic in self.sharing(stage)})
+            for stage in self.stages
+        }
+
+    def parts(self, statistic: AnyStatistic, keys: Iterable[SumKey]) -> list[SumKey]:
+        name, cohort = statistic.name, self.statistics[statistic]
+        return [Part(name, key, cohort) for key in keys]
+
+    def joined(self, by_statistic: Mapping[AnyStatistic, Mapping[SumKey, Value]]) -> dict[SumKey, Value]:
+        joined: dict[SumKey, Value] = {}
+        for statistic, own in by_statistic.items():
+            joined.update(zip(self.parts(statistic, own), own.values(), strict=True))
+        return joined
 
     def begin(self) -> "RoundState":
         return RoundState(self)
@@ -123,6 +129,7 @@ class RoundState:
         self.round = 1
         self.is_over = False
         self._states: dict[AnyStatistic, Any] = {}
+        self._layouts: dict[AnyStatistic, Layout] = {}
         self._results: list[dict[str, Any]] = [{} for _ in schedule.cohorts]
         self._start_stage(self.stage)
 
@@ -138,11 +145,9 @@ class RoundState:
     @property
     def layout(self) -> Layout:
         """Of the statistics that still ask for something."""
-        return {
-            Part(statistic.name, key, self.schedule.statistics[statistic]): slot
-            for statistic, request in self.requests.items()
-            for key, slot in statistic.layout_for(request).items()
-        }
+        layouts = self._own_layouts()
+        is_whole = all(layouts.get(statistic) is statistic.layout for statistic in self.schedule.sharing(self.stage))
+        return self.schedule.layouts[self.stage] if is_whole else self.schedule.joined(layouts)
 
     @property
     def commitment(self) -> object:
@@ -168,21 +173,21 @@ class RoundState:
         fits = [(statistic, self._states[statistic]) for statistic in self.requests if isinstance(statistic, ModelFit)]
         return list(dict.fromkeys(term for fit, state in fits for term in fit.unsettled(state)))
 
-    def contribution(self, cohorts: Sequence[SiteRows]) -> Sums:
-        sums: dict[SumKey, Fraction] = {}
-        for statistic, request in self.requests.items():
-            cohort = self.schedule.statistics[statistic]
-            own = statistic.contribute(request, cohorts[cohort])
-            sums |= {Part(statistic.name, key, cohort): value for key, value in own.items()}
-        return sums
+    def contribution(self, cohorts: Sequence[SiteRows]) -> SiteSums:
+        sums = {
+            statistic: statistic.contribute(request, cohorts[self.schedule.statistics[statistic]])
+            for statistic, request in self.requests.items()
+        }
+        return self.schedule.joined(sums)
 
     def advance(self, totals: Totals) -> None:
-        for statistic, request in self.requests.items():
-            cohort, layout = self.schedule.statistics[statistic], statistic.layout_for(request)
-            own_totals = Totals(
-                {key: totals[Part(statistic.name, key, cohort)] for key in layout}, layout, totals.owners
-            )
+        units: dict[tuple[str, int], dict[SumKey, int]] = defaultdict(dict)
+        for (name, key, cohort, _), total in cast(Mapping[Part, int], totals.units).items():
+            units[name, cohort][key] = total
+        for statistic, layout in self._own_layouts().items():
+            own_totals = Totals(units[statistic.name, self.schedule.statistics[statistic]], layout, totals.owners)
             self._states[statistic] = statistic.update(self._states[statistic], own_totals)
+        self._layouts = {}
         if not self.requests and self.round < len(self.schedule.stages):
             self._start_stage(self.schedule.stages[self.round])
         self.is_over = not self.requests
@@ -206,6 +211,11 @@ class RoundState:
             }
             outcomes.append(CohortOutcome(plan.cohort, pooled, estimates, results.get(Quantiles.id, {}), curves, tidy))
         return outcomes
+
+    def _own_layouts(self) -> dict[AnyStatistic, Layout]:
+        if not self._layouts:
+            self._layouts = {statistic: statistic.layout_for(request) for statistic, request in self.requests.items()}
+        return self._layouts
 
     def _start_stage(self, stage: Stage) -> None:
         earlier = self.results

@@ -60,7 +60,7 @@ def test_a_release_with_two_slots_swapped_refuses_the_study(world, monkeypatch):
 
     def swapped(moments):
         rows, first, second, *rest = true_layout(moments).items()
-        assert first[1].bits == second[1].bits
+        assert first[1].radix == second[1].radix
         return dict([rows, second, first, *rest])
 
     monkeypatch.setattr(Moments, "layout", property(swapped))

@@ -83,6 +83,7 @@ def repeated_work_shared():
 
     with (
         mock.patch.object(PublicKey, "encrypt", encrypt),
+        mock.patch.object(PrivateKey, "encrypt", lambda key, plaintexts: encrypt(key.public, plaintexts)),
         mock.patch.object(PublicKey, "multiply", _once(PublicKey.multiply)),
         mock.patch.object(PrivateKey, "decrypt", functools.cache(PrivateKey.decrypt)),
         mock.patch.object(PrivateKey, "__post_init__", functools.cache(PrivateKey.__post_init__)),

@@ -40,7 +40,7 @@ class Notes(Protocol):
 def pauses() -> Callable[[], None]:
     """Sleeps briefly at first, then longer, which suits instant and slow chains alike."""
     started = time.monotonic()
-    return lambda: time.sleep(min(0.02 + (time.monotonic() - started) / 20, 5))
+    return lambda: time.sleep(min(0.005 + (time.monotonic() - started) / 20, 5))
 
 
 class Wallet:

@@ -119,13 +119,14 @@ class _Records:
         self.labels = [pl.concat(parts).fill_null("") for parts in zip(*(labels for _, labels in held), strict=True)]
         self._marks = [text.str.contains(f"(?i){_LABEL}").to_numpy() for text in self.labels]
         style = replace(reading.style, grouped=set(reading.style.grouped))
-        columns = []
+        columns, texts = [], {}
         for name in held[0][0].frame.columns:
             parts = [table.frame[name] for table, _ in held]
             if all(part.dtype.is_numeric() for part in parts):
                 columns.append(pl.concat(part.cast(pl.Float64) for part in parts).to_numpy())
             elif all(part.dtype == pl.String for part in parts):
-                columns.append(style.parse({name: pl.concat(parts)})[name].values)
+                texts[name] = pl.concat(parts)
+        columns += [parsed.values for parsed in style.parse(texts).values()]
         columns = [np.where(abs(values) < 1e100, values, np.nan) for values in columns]
         # A column of two or three values equals its own median or maximum too often to be evidence.
         varied = [values for values in columns if len(np.unique(values[:1000])) > 3]

@@ -12,7 +12,7 @@ from veilfit.errors import DataError, PrivacyError, VeilfitError
 from veilfit.owner.ledger import Entry, Ledger
 from veilfit.owner.own_effects import own_effects
 from veilfit.owner.review import Review, require_waived
-from veilfit.protocol.paillier import PrivateKey
+from veilfit.party.decrypted import owners_transcript
 from veilfit.protocol.provenance import Posted
 from veilfit.protocol.study import NO_INPUT
 from veilfit.protocol.submission import Submission, make_submission
@@ -22,6 +22,7 @@ from veilfit.safeguards.guarded_site import guarded_cohorts
 from veilfit.safeguards.policy import Finding, Policy
 from veilfit.safeguards.reuse import Contribution
 from veilfit.schedule import RoundState
+from veilfit.stats.sums.slots import SiteSums
 
 Enforcement = Callable[[Iterable[Finding], Policy], None]
 
@@ -87,9 +88,7 @@ class Session:
 
     @cached_property
     def transcript(self) -> Transcript:
-        """Only a study of several rounds gives owners its key."""
-        sealed = self.study.terms.sealed_keys[list(self.study.owners).index(self.home.card.address)]
-        return Transcript(self.study, PrivateKey(self.study.outline.key, self.home.identity.unseal(sealed)))
+        return owners_transcript(self.study, self.home)
 
     @cached_property
     def state(self) -> RoundState:
@@ -144,9 +143,7 @@ class Session:
         cohorts = self._rows()
         for rows in cohorts:
             rows.note_unsettled(state.unsettled)
-        round_input = NO_INPUT if state.round == 1 else self.transcript.input
-        sums = state.contribution(cohorts)
-        message = make_submission(study, self.home.identity, state.round, round_input, sums, state.layout)
+        message = self._submission(state.contribution(cohorts))
         fields: dict[str, object] = {"kind": state.stage, "round": state.round, "waivers": self.policy.waive}
         if state.stage != "steps":
             first, *others = map(self._contribution, cohorts)
@@ -161,6 +158,13 @@ class Session:
                 "Another command has just signed other rows for this study. Those stand; these were not sent."
             )
         return standing.submission
+
+    def _submission(self, sums: SiteSums) -> Submission:
+        study, identity = self.study, self.home.identity
+        if not study.terms.spec.has_rounds:
+            return make_submission(study, identity, 1, NO_INPUT, sums, study.packing(1).narrowed(self.state.layout))
+        rounds = self.transcript
+        return make_submission(study, identity, self.state.round, rounds.input, sums, rounds.packing, rounds.key)
 
     def _rows(self) -> list[GuardedRows]:
         screens, policy = self.state.screens, self.policy

@@ -4,10 +4,10 @@ import base64
 
 from veilfit.chain.study_contract import StudyContract
 from veilfit.errors import FitError, HomeError, StudyError
+from veilfit.party.decrypted import remembering_transcript
 from veilfit.party.home import Home
 from veilfit.protocol.paillier import PrivateKey
 from veilfit.protocol.study import Study
-from veilfit.protocol.transcript import Transcript
 
 
 def ends_with(on_chain: StudyContract, complete_round: int, home: Home) -> bool | None:
@@ -18,7 +18,7 @@ def ends_with(on_chain: StudyContract, complete_round: int, home: Home) -> bool 
     try:
         if not (sealed := _sealed_key(study, home)):
             return None
-        transcript = Transcript(study, PrivateKey(study.outline.key, home.identity.unseal(sealed)))
+        transcript = remembering_transcript(study, PrivateKey(study.outline.key, home.identity.unseal(sealed)), home)
         archived = home.archived(study)
         for number in range(1, complete_round + 1):
             posted = on_chain.fetch(number, on_chain.receipts(number), archived.get(number, ()))

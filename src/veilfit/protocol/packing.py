@@ -1,7 +1,7 @@
 """Signed slots, several to a plaintext.
 
-From the low end, a plaintext holds a count of contributions and then its slots. The bits above are
-left unused, so that anything but a complete total is told from one.
+A plaintext is a number in mixed radix. Its lowest digit counts the contributions, and each further digit is a slot.
+The bits above are left unused, so that anything but a complete total is told from one.
 """
 
 from collections.abc import Sequence
@@ -18,25 +18,28 @@ class Packing:
         self.n, self.layout = n, layout
         self._slots = list(layout.values())
         self._members: list[list[int]] = []
-        capacity = n.bit_length() - 2 - COUNT_BITS - UNUSED_BITS
-        self._bits = [slot.bits for slot in self._slots]
-        narrowest = min(self._bits)
-        room: dict[int, int] = {}
+        capacity = 1 << (n.bit_length() - 2 - COUNT_BITS - UNUSED_BITS)
+        self._radices = [slot.radix for slot in self._slots]
+        room: list[int] = []
+        last_used: dict[int, int] = {}
         # First fit, so that counts fill the gaps that wide slots leave.
-        for index, (slot, bits) in enumerate(zip(self._slots, self._bits, strict=True)):
-            if bits > capacity:
-                raise StudyError(f"The range of {listing(slot.columns)} is too wide for its power. Rescale it.")
-            target = next((place for place, free in room.items() if free >= bits), len(self._members))
-            if target == len(self._members):
+        for index, radix in enumerate(self._radices):
+            target = last_used.get(radix, 0)
+            while target < len(room) and room[target] < radix:
+                target += 1
+            if target == len(room):
+                if radix > capacity:
+                    columns = listing(self._slots[index].columns)
+                    raise StudyError(f"The range of {columns} is too wide for its power. Rescale it.")
+                room.append(capacity)
                 self._members.append([])
             self._members[target].append(index)
-            room[target] = room.get(target, capacity) - bits
-            if room[target] < narrowest:
-                del room[target]
+            room[target] //= radix
+            last_used[radix] = target
 
     def narrowed(self, layout: Layout | None) -> "Packing":
         """For a round that carries only part of the layout, or whose slots have been placed by the screen."""
-        if layout is None:
+        if layout is None or layout is self.layout:
             return self
         narrowed = Packing(layout, self.n)
         # Fewer slots can, by bad luck, pack worse.
@@ -50,14 +53,14 @@ class Packing:
     @property
     def description(self) -> object:
         """Where every slot lies, for the hash of a study's layouts."""
-        return [COUNT_BITS, [[(index, self._bits[index]) for index in members] for members in self._members]]
+        return [COUNT_BITS, self._members]
 
     def pack(self, units: Sequence[int]) -> list[int]:
         plaintexts = []
         for members in self._members:
             packed = 0
             for index in reversed(members):
-                packed = (packed << self._bits[index]) + units[index]
+                packed = packed * self._radices[index] + units[index]
             plaintexts.append(((packed << COUNT_BITS) + 1) % self.n)
         return plaintexts
 
@@ -66,10 +69,10 @@ class Packing:
         for plaintext, members in zip(plaintexts, self._members, strict=True):
             rest, count = divmod(plaintext - self.n if plaintext > self.n // 2 else plaintext, 1 << COUNT_BITS)
             for index in members:
-                half = 1 << (self._bits[index] - 1)
-                rest, shifted = divmod(rest + half, 2 * half)
-                units[index] = shifted - half
-            if rest or count != contributions or any(abs(units[i]) > self._slots[i].limit for i in members):
+                least = self._slots[index].least
+                rest, digit = divmod(rest - least, self._radices[index])
+                units[index] = digit + least
+            if rest or count != contributions:
                 raise FitError(
                     "The total decrypts to noise, so there is no fit: some party's pads or sums were not "
                     "veilfit's, and the protocol cannot tell whose. Open a new study."

@@ -1,9 +1,11 @@
 """Standard Paillier (g = n + 1) through phe's raw calls, with ciphertexts as fixed-width bytes."""
 
 import os
+import secrets
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import gmpy2
 import phe
@@ -57,10 +59,28 @@ class PrivateKey:
         public, private = phe.generate_paillier_keypair(n_length=bits)
         return cls(PublicKey(public.n), private.p.to_bytes(bits // 16))
 
+    def encrypt(self, plaintexts: Sequence[int]) -> bytes:
+        """As the public key would, in under a third of the time, since the primes are known."""
+        return self.public.join(_on_all_cores(self._encrypted, plaintexts))
+
     def decrypt(self, ciphertexts: bytes) -> list[int]:
+        return _on_all_cores(self._key.raw_decrypt, self.public.split(ciphertexts))
+
+    @cached_property
+    def _key(self) -> phe.PaillierPrivateKey:
         p, n = int.from_bytes(self.prime), self.public.n
-        key = phe.PaillierPrivateKey(phe.PaillierPublicKey(n), p, n // p)
-        return _on_all_cores(key.raw_decrypt, self.public.split(ciphertexts))
+        return phe.PaillierPrivateKey(phe.PaillierPublicKey(n), p, n // p)
+
+    @cached_property
+    def _lifting(self) -> int:
+        return int(gmpy2.invert(self._key.psquare, self._key.qsquare))
+
+    def _encrypted(self, plaintext: int) -> int:
+        """Mod p², the n-th powers are the p-th powers. So a random one mod n² comes from two of half the size."""
+        key, public = self._key, self._key.public_key
+        mod_p, mod_q = (gmpy2.powmod(1 + secrets.randbelow(prime - 1), prime, prime**2) for prime in (key.p, key.q))
+        blinding = mod_p + (mod_q - mod_p) * self._lifting % key.qsquare * key.psquare
+        return int(public.raw_encrypt(plaintext, r_value=1) * blinding % public.nsquare)
 
 
 def _on_all_cores(function: Callable[[int], int], items: Sequence[int]) -> list[int]:

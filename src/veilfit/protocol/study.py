@@ -179,10 +179,8 @@ class Outline:
     def layouts_hash(self) -> str:
         described: list[object] = []
         for stage, packing in self.packings.items():
-            slots = [
-                [key.parts(), slot.decimals, hex(slot.limit)] for key, slot in self.schedule.layouts[stage].items()
-            ]
-            described.append([stage, slots, packing.description])
+            slots = [f"{slot.decimals} {slot.least:x} {slot.limit:x}" for slot in packing.layout.values()]
+            described.append([stage, list(packing.layout), slots, packing.description])
         return to_hex(hashlib.sha256(canonical(described)).digest())
 
     @property
@@ -225,7 +223,7 @@ def packings_of(schedule: Schedule | v1.Schedule, n: int) -> dict[Stage, Packing
     packings = {}
     for stage in schedule.stages:
         layout = schedule.layouts[stage]
-        fits = sum(slot.bits for slot in layout.values()) <= most * n.bit_length()
+        fits = sum(slot.radix.bit_length() - 1 for slot in layout.values()) <= most * n.bit_length()
         if not fits or (packing := Packing(layout, n)).size > most:
             raise StudyError(
                 f"A submission of {len(layout):,} sums would take more than the {most} ciphertexts that fit in one "
@@ -249,7 +247,12 @@ class Study(Document):
         terms = terms.model_copy(update={"version": cls.versions[-1], "salt": terms.salt or secrets.token_bytes(32)})
         outline = Outline(terms)
         terms = terms.model_copy(update={"statistics": outline.statistic_ids, "layouts": outline.layouts_hash})
-        return cls(terms=terms, signature=researcher.sign(Outline(terms).digest))
+        # The layouts do not depend on their own hash, and a wide study's take long to build.
+        complete = Outline(terms)
+        vars(complete).update(vars(outline) | {"terms": terms})
+        study = cls.model_construct(terms=terms, signature=researcher.sign(complete.digest))
+        vars(study)["outline"] = complete
+        return cls.model_validate(study)
 
     @property
     def version(self) -> int:

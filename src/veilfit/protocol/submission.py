@@ -10,9 +10,11 @@ from veilfit.errors import PrivacyError, StudyError
 from veilfit.protocol import signing
 from veilfit.protocol.formats import Address, Blob, Document, Hash, Key, Signature
 from veilfit.protocol.identity import Identity
+from veilfit.protocol.packing import Packing
 from veilfit.protocol.pads import Pads
+from veilfit.protocol.paillier import PrivateKey
 from veilfit.protocol.study import MAX_OWNERS, NO_INPUT, RELEASE_ROUND, Study, ascending
-from veilfit.stats.sums.slots import Layout, Sums, to_units
+from veilfit.stats.sums.slots import SiteSums, to_units
 
 FORMAT_1_IS_CLOSED = (
     "The study is in format 1, whose rounds can leak, so no more of them are signed. Ask the researcher to upgrade "
@@ -71,27 +73,33 @@ def set_hash(owners: Iterable[str]) -> bytes:
 
 
 def make_submission(
-    study: Study, owner: Identity, round_number: int, round_input: bytes, sums: Sums, layout: Layout | None = None
+    study: Study,
+    owner: Identity,
+    round_number: int,
+    round_input: bytes,
+    sums: SiteSums,
+    packing: Packing | None = None,
+    key: PrivateKey | None = None,
 ) -> Submission:
-    """`layout` is what this round carries, if that is not all that its stage can."""
+    """`packing` is this round's, if it carries less than its stage can. An owner who holds `key` encrypts faster."""
     if study.version == 1:
         raise PrivacyError(FORMAT_1_IS_CLOSED)
     terms = study.terms
-    packing = study.packing(round_number).narrowed(layout)
+    packing = packing or study.packing(round_number)
     units = to_units(packing.layout, sums, len(terms.owners))
     pads = _pads(study, round_number, round_input, packing.size)
     # With no guardians named, every owner is one, and takes its share back inside its own submission.
     net = pads.net(owner, terms.guardians) if terms.guardians else pads.net(owner, terms.owners, terms.owners)
     packed = packing.pack(units)
     padded = [(plaintext + pad) % pads.n for plaintext, pad in zip(packed, net, strict=True)]
-    return _signed(study, owner, round_number, round_input, padded)
+    return _signed(study, owner, round_number, round_input, (key or study.outline.key).encrypt(padded))
 
 
 def make_release(study: Study, guardian: Identity, included: list[str]) -> Submission:
     net = _pads(study, 1, NO_INPUT, study.packing(1).size).net(
         guardian, owners=[study.owners[address] for address in included]
     )
-    return _signed(study, guardian, RELEASE_ROUND, set_hash(included), net)
+    return _signed(study, guardian, RELEASE_ROUND, set_hash(included), study.outline.key.encrypt(net))
 
 
 def _pads(study: Study, round_number: int, round_input: bytes, size: int) -> Pads:
@@ -104,10 +112,10 @@ def _digest(study: Study, round_number: int, round_input: bytes, ciphertexts: by
     return study.outline.domain.digest(kind, study.id, round_number, round_input, keccak(ciphertexts))
 
 
-def _signed(study: Study, party: Identity, round_number: int, round_input: bytes, plaintexts: list[int]) -> Submission:
+def _signed(study: Study, party: Identity, round_number: int, round_input: bytes, ciphertexts: bytes) -> Submission:
     key = study.outline.key
     # The contract wants the stage's full length. The number 1 encrypts zero, and costs a quarter of the gas.
-    ciphertexts = key.encrypt(plaintexts) + key.join([1] * (study.packing(round_number).size - len(plaintexts)))
+    ciphertexts += key.join([1] * (study.packing(round_number).size - len(ciphertexts) // key.width))
     return Submission(
         study=study.id,
         round=round_number,

@@ -1,10 +1,12 @@
 """Replays a study from its signed submissions. Owners, the researcher and reviewers all use this."""
 
 import hmac
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from veilfit.errors import FitError, StudyError, listing
 from veilfit.protocol.formats import canonical
+from veilfit.protocol.packing import Packing
 from veilfit.protocol.paillier import PrivateKey
 from veilfit.protocol.study import NO_INPUT, RELEASE_ROUND, Study
 from veilfit.protocol.submission import Submission, set_hash
@@ -12,10 +14,16 @@ from veilfit.stats.sums.slots import from_units
 
 
 class Transcript:
-    def __init__(self, study: Study, key: PrivateKey) -> None:
-        self.study, self.key = study, key
+    def __init__(self, study: Study, key: PrivateKey, decrypt: Callable[[bytes], list[int]] | None = None) -> None:
+        """`decrypt` stands in for the key's own, for a party that remembers totals."""
+        self.study, self.key, self._decrypt = study, key, decrypt or key.decrypt
         self.state = study.outline.schedule.begin()
         self.submissions: list[Submission] = []
+
+    @cached_property
+    def packing(self) -> Packing:
+        """The current round's."""
+        return self.study.packing(self.state.round).narrowed(self.state.layout)
 
     @property
     def input(self) -> bytes:
@@ -36,10 +44,11 @@ class Transcript:
         own_product = self.key.public.multiply([each.ciphertexts for each in submissions])
         if product not in (None, own_product):
             raise FitError("The node's answer is not the product of the signed submissions. Use another --rpc.")
-        packing = self.study.packing(self.state.round).narrowed(self.state.layout)
-        plaintexts = self.key.decrypt(own_product[: packing.size * self.key.public.width])
+        packing = self.packing
+        plaintexts = self._decrypt(own_product[: packing.size * self.key.public.width])
         self.state.advance(from_units(packing.layout, packing.unpack(plaintexts, owners), owners))
         self.submissions += submissions
+        del self.packing
 
     def replay(self, submissions: Sequence[Submission]) -> None:
         """Advances through every round that these submissions cover."""

@@ -1,9 +1,9 @@
 """`analyze`: the totals of a finished study, and the fits that follow."""
 
 from veilfit import files
+from veilfit.party.decrypted import remembering_transcript
 from veilfit.party.home import Home, HomeLike
 from veilfit.protocol.study import Study
-from veilfit.protocol.transcript import Transcript
 from veilfit.researcher.opened_study import OpenedStudy
 from veilfit.results.analysis import Analysis
 
@@ -12,7 +12,7 @@ def analyze(study: Study | files.PathLike, *, home: HomeLike = None, rpc: str | 
     """Each complete round is archived in the home, so only the first call needs the chain."""
     study, home = files.load(Study, study), Home.of(home)
     opened = OpenedStudy.load(home, study.id)
-    transcript = Transcript(study, opened.key(home))
+    transcript = remembering_transcript(study, opened.key(home), home)
     posted = [each for archived in home.archived(study).values() for each in archived]
     transcript.replay([each.submission for each in posted])
     if not transcript.state.is_over:

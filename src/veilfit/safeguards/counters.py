@@ -3,34 +3,30 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from veilfit.safeguards.groups import MOST_VALUES, Cell, Columns, Groups, ValueCounts
 from veilfit.safeguards.policy import MIN_CELL
 from veilfit.safeguards.thin import departures
-from veilfit.stats.sums.slots import SumKey
 
 Codes = tuple[int, ...]
 
 _PAIR_CODES = 3
 
 
-@dataclass(frozen=True)
-class Group(SumKey):
-    tag = "group"
+class Group(NamedTuple):
     kind: Literal["cell", "departures", "size", "deviation", "study"]
     names: tuple[str, ...]
     codes: Codes = ()
+    tag: str = "group"
 
 
-@dataclass(frozen=True)
-class Count(SumKey):
+class Count(NamedTuple):
     """`sites` is 1 at a site with three or more of the group's rows. `few` is its count if that is 1 or 2."""
 
-    tag = "count"
     counter: Literal["sites", "few", "rows"]
     group: Group
+    tag: str = "count"
 
 
 def code_counts(groups: Groups, columns: Columns) -> list[int]:

@@ -36,7 +36,7 @@ _SAMPLE_ROWS = 20_000
 
 
 def measured_atoms(groups: Groups, monomials: StudyMonomials) -> list[Atom]:
-    binary = {model.outcome.column for model in groups.spec.models if model.distribution.is_binary}
+    binary = groups.spec.binary_outcomes
     atoms = (atom for monomial in monomials.computed for atom, _ in monomial)
     return list(dict.fromkeys(atom for atom in atoms if atom.kind != "level" and atom.column not in binary))
 
@@ -56,6 +56,11 @@ class Magnitudes:
         for turn in range(_CYCLE):
             limits |= {self._count("sites", "bin", turn): 1, self._count("rows", "bin", turn): _MOST_COUNTED_ROWS}
         return limits | ({self._count("rows", "negative"): _MOST_COUNTED_ROWS} if self.kind == "size" else {})
+
+    @property
+    def signed(self) -> list[Count]:
+        """The counters that can be negative before any noise."""
+        return [self._count("rows", "octave"), self._count("few", "octave")]
 
     def counts(self, values: Values) -> Iterator[tuple[Count, int]]:
         """The site's octave, the rows in each octave near it, and whether three are in that or above."""

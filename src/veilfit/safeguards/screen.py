@@ -1,8 +1,7 @@
 """The screen: a first round of counts, from which every party learns which groups are crowds."""
 
 import math
-from collections.abc import Sequence
-from fractions import Fraction
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Protocol, Self, cast
 
@@ -21,7 +20,7 @@ from veilfit.stats.model.spec import Spec
 from veilfit.stats.statistics.base import Results, Statistic
 from veilfit.stats.statistics.site import SiteRows
 from veilfit.stats.sums.ruling import SCREEN
-from veilfit.stats.sums.slots import Layout, SumKey, Sums, Totals, count_slot
+from veilfit.stats.sums.slots import Layout, SiteSums, SumKey, Totals, count_slot
 
 MOST_CELLS = 30_000
 # A level this large needs no more than the lightest jitter.
@@ -37,7 +36,7 @@ class ScreenedSite(SiteRows, Protocol):
 
 
 class Screen(Statistic[Screened | None, bool]):
-    id = "screen/2"
+    id = "screen/3"
     stage = "screen"
 
     def __init__(self, spec: Spec, owners: int) -> None:
@@ -76,7 +75,7 @@ class Screen(Statistic[Screened | None, bool]):
 
         for columns in groups.tables:
             for group in counters.cell_groups(groups, columns):
-                limits |= {Count("sites", group): 1, Count("few", group): MIN_CELL - 1}
+                limits[Count("sites", group)], limits[Count("few", group)] = 1, MIN_CELL - 1
                 if len(columns) == 1:
                     limits[Count("rows", group)] = _MOST_LEVEL_ROWS
         for name, level in counters.departure_groups(groups):
@@ -92,7 +91,13 @@ class Screen(Statistic[Screened | None, bool]):
             limits.update(zip(verdict.cohort_counts(other), (1, verdict.MOST_DIFFERING_ROWS), strict=True))
 
         noise = {"sites": 0, "few": MOST_COUNT_NOISE, "rows": MOST_COUNT_NOISE}
-        return {key: count_slot(self.owners * (limit + noise[key.counter])) for key, limit in limits.items()}
+        signed = {key for measured in self._magnitudes for key in measured.signed}
+        return {
+            key: count_slot(
+                self.owners * (limit + noise[key.counter]), None if key in signed else self.owners * noise[key.counter]
+            )
+            for key, limit in limits.items()
+        }
 
     @property
     def singles_out(self) -> Sequence[Monomial]:
@@ -104,17 +109,17 @@ class Screen(Statistic[Screened | None, bool]):
     def request(self, state: Screened | None) -> bool | None:
         return None if state else True
 
-    def contribute(self, request: bool, site: SiteRows) -> Sums:
+    def contribute(self, request: bool, site: SiteRows) -> SiteSums:
         site = cast(ScreenedSite, site)
         counts = dict.fromkeys(cast(list[Count], list(self.layout)), 0) | self._own_counts(site)
         blurred = [key for key in counts if key.counter != "sites"]
         for key, noise in zip(blurred, site.blur("screen", len(blurred)), strict=True):
             noise += site.shared_blur(repr(key)) if key in self.repeated else 0
             counts[key] += min(max(noise, -MOST_COUNT_NOISE), MOST_COUNT_NOISE)
-        return {key: Fraction(count) for key, count in counts.items()}
+        return cast(SiteSums, counts)
 
     def update(self, state: Screened | None, totals: Totals) -> Screened:
-        counts = {cast(Count, key): int(total) for key, total in totals.sums.items()}
+        counts = cast(Mapping[Count, int], totals.units)
         return Screened(self.groups, self.monomials, self.owners, counts, self.cohort)
 
     @property

@@ -1,5 +1,6 @@
 """The columns behind all of a study's models, and the products of them that are summed."""
 
+import functools
 import itertools
 
 from veilfit.errors import StudyError
@@ -8,7 +9,7 @@ from veilfit.stats.model.spec import Spec
 from veilfit.stats.model.terms import MAX_TERMS
 
 JITTERED_DIGITS = 29
-_DIGITS_WITHOUT_POWERS = 23
+_DIGITS_WITHOUT_POWERS = 21
 
 
 class StudyMonomials:
@@ -48,7 +49,7 @@ class StudyMonomials:
         self.centred = list(itertools.combinations_with_replacement(centred_columns, 2))
         """The pairs of the basis that are summed after centring within each site."""
 
-    @property
+    @functools.cached_property
     def jittered_digits(self) -> int:
         """Significant ones in a site's sums: enough to tell collinear columns from nearly collinear ones."""
         has_powers = any(sum(power for atom, power in term if atom.kind != "level") > 1 for term in self.basis)

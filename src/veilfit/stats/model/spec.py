@@ -43,6 +43,10 @@ class Spec(Record):
         return [column for column in self.columns if not column.derive]
 
     @cached_property
+    def binary_outcomes(self) -> set[str]:
+        return {model.outcome.column for model in self.models if model.distribution.is_binary}
+
+    @cached_property
     def conditions(self) -> list[Condition]:
         """Of eligibility, in order, and then of the subsets."""
         texts = [*self.eligible, *(text for model in self.models for text in model.subset)]

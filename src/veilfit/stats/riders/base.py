@@ -4,7 +4,7 @@ import itertools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -19,14 +19,13 @@ from veilfit.stats.sums.slots import Layout, Slot, SumKey, Totals
 _EXACT_DIGITS, _JITTERED_DIGITS = 13, 5
 
 
-@dataclass(frozen=True)
-class Entry(SumKey):
+class Entry(NamedTuple):
     """Of a named matrix or vector."""
 
-    tag = "entry"
     name: str
     row: int
     column: int = 0
+    tag: str = "entry"
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class Calibration(Rider):
         return f"{'exact' if self.spec.exact else 'blurred'} counts of events by predicted risk"
 
     def layout(self, coefficients: int, parameters: int) -> Layout:
-        return dict.fromkeys(rectangle(_NAME, 3, BINS), histogram_slot(self.owners))
+        return dict.fromkeys(rectangle(_NAME, 3, BINS), histogram_slot(self.owners, is_signed=True))
 
     def contribute(self, likelihood: SiteLikelihood) -> dict[SumKey, float]:
         step, outcomes = likelihood.step, likelihood.outcomes

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 from veilfit.stats.model.design import Monomial
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.statistics.site import SiteRows
-from veilfit.stats.sums.slots import Layout, Sums, Totals
+from veilfit.stats.sums.slots import Layout, SiteSums, Totals
 
 Stage = Literal["screen", "moments", "steps"]
 """The screen and the moments take one round each. Steps follow for as long as any statistic asks."""
@@ -76,7 +76,7 @@ class Statistic(ABC, Generic[State, Request]):
         return None
 
     @abstractmethod
-    def contribute(self, request: Request, site: SiteRows) -> Sums:
+    def contribute(self, request: Request, site: SiteRows) -> SiteSums:
         """A sum that is left out is zero."""
 
     @abstractmethod

@@ -3,20 +3,23 @@
 import numpy as np
 
 from veilfit.stats.arrays import Floats
-from veilfit.stats.sums.slots import Slot, count_slot
+from veilfit.stats.sums.slots import Slot
 
 LEAST_ROWS_BESIDE = 10
 """On each side of any point that is reported."""
 _UNITS = 1000
-_ROOM_FOR_NOISE = 200
+_MOST_NOISE = 13
+"""That one site adds to a count, with its rounding."""
 
 
 def unit_for(rows: int) -> int:
     return max(-(-rows // _UNITS), 1)
 
 
-def histogram_slot(owners: int) -> Slot:
-    return count_slot(owners * (_UNITS + _ROOM_FOR_NOISE))
+def histogram_slot(owners: int, is_signed: bool = False) -> Slot:
+    """The unit may come from a blurred count of rows, so there is room for noise twice."""
+    noise = owners * _MOST_NOISE
+    return Slot((), 0, _UNITS + 2 * noise, depth=None if is_signed else noise, bounds_the_total=True)
 
 
 def in_units(counts: Floats, unit: int) -> list[int]:

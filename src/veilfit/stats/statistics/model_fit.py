@@ -48,6 +48,7 @@ _PERFECT_DEVIANCE, _PERFECT_HEAVILY_JITTERED = Fraction(125, 100), Fraction(1, 1
 # Riders go only where a step may be the last, and seldom, since some are blurred afresh each time.
 _NEAR_GAIN, _NEAR_EXACT_GAIN, _MOST_RIDES = 50, Fraction(1, 10**3), 3
 _FLOAT_ERROR = Fraction(1, 10**13)
+_ROOM_TO_ROUND = 1 + 1e-12
 
 INFORMATION, SCORE = "information", "score"
 OVERFLOWS, LOG_LIKELIHOOD, DEVIANCE = Named("overflows"), Named("log-likelihood"), Named("deviance")
@@ -65,7 +66,7 @@ class FitState:
 
 
 class ModelFit(Statistic[FitState, Step]):
-    id = "model-fit/3"
+    id = "model-fit/4"
     stage = "steps"
 
     def __init__(self, spec: Spec, owners: int, model: Model, is_baseline: bool = False) -> None:
@@ -168,8 +169,11 @@ class ModelFit(Statistic[FitState, Step]):
         layout, sums = self.layout_for(request), dict[SumKey, float]()
 
         def overflows() -> bool:
-            limits = {slot: float(slot.limit * slot.unit / self.owners) for slot in set(layout.values())}
-            return not all(abs(value) < limits[layout[key]] for key, value in sums.items())
+            slots = map(layout.__getitem__, sums)
+            return not all(
+                slot.holds(value * 10.0**slot.decimals * _ROOM_TO_ROUND, self.owners)
+                for slot, value in zip(slots, sums.values(), strict=True)
+            )
 
         with np.errstate(over="ignore", invalid="ignore"):
             if request.wants_derivatives:

@@ -30,7 +30,7 @@ LEFT_OUT, EMPTY_SITES = Named("rows left out"), Named("sites with no row left")
 
 
 class Moments(Statistic[Ruling | Pooled, Ruling]):
-    id = "moments/2"
+    id = "moments/3"
     stage = "moments"
     needs_rows = False
 
@@ -66,7 +66,7 @@ class Moments(Statistic[Ruling | Pooled, Ruling]):
         }
         for i, j in self.monomials.centred:
             layout[Centred(i, j)] = monomial_slot(spec, basis[i] + basis[j], is_square=i == j, is_centred=True)
-        counts = [EXCLUDED, *(Missing(column.name) for column in spec.columns)]
+        counts: list[SumKey] = [EXCLUDED, *(Missing(column.name) for column in spec.columns)]
         counts += map(Ineligible, range(len(spec.eligible)))
         if spec.may_be_jittered:
             counts.append(ROWS)
@@ -77,13 +77,15 @@ class Moments(Statistic[Ruling | Pooled, Ruling]):
         return layout | dict.fromkeys(counts, count_slot(spec.max_rows))
 
     def layout_for(self, request: Ruling) -> Layout:
-        layout, basis = dict(self.widest_layout), self.monomials.basis
+        layout, basis = self.widest_layout, self.monomials.basis
         if not self.spec.has_rounds or self.spec.exact:
             return layout
         products: dict[SumKey, Monomial] = {Product(product): product for product in self.monomials.raw}
         products |= {Centred(i, j): basis[i] + basis[j] for i, j in self.monomials.centred}
-        digits = self.monomials.jittered_digits
-        return layout | {key: scaled_slot(product, digits, self.owners, request) for key, product in products.items()}
+        digits, binary = self.monomials.jittered_digits, self.spec.binary_outcomes
+        return layout | {
+            key: scaled_slot(product, digits, self.owners, request, binary) for key, product in products.items()
+        }
 
     @property
     def singles_out(self) -> list[Monomial]:

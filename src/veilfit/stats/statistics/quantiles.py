@@ -3,9 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
-from fractions import Fraction
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from veilfit.stats.statistics.moments import Moments
 from veilfit.stats.statistics.site import SiteRows
 from veilfit.stats.sums.pooled import Pooled
 from veilfit.stats.sums.ruling import SCREEN
-from veilfit.stats.sums.slots import Layout, SumKey, Sums, Totals, count_slot
+from veilfit.stats.sums.slots import Layout, SiteSums, SumKey, Totals, count_slot
 
 SHARES = (0.25, 0.5, 0.75)
 MOST_GROUPS = 6
@@ -31,14 +30,13 @@ _RESOLUTIONS = (10, 5, 1, 0.5, 0.1, 0.01)
 _FULLEST_BIN = 0.2
 
 
-@dataclass(frozen=True)
-class Tally(SumKey):
+class Tally(NamedTuple):
     """A group's bins and then its blocks; for no group, the rows that are whole multiples of each resolution."""
 
-    tag = "tally"
     column: str
     group: int | None
     position: int
+    tag: str = "tally"
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Counting:
 
 
 class Quantiles(Statistic[Counting, Counting]):
-    id = "quantiles/1"
+    id = "quantiles/2"
     stage = "moments"
 
     @classmethod
@@ -59,8 +57,7 @@ class Quantiles(Statistic[Counting, Counting]):
     @cached_property
     def atoms(self) -> list[Atom]:
         """Each number once, on a scale that the study sums. With no screen, only a declared range can give a grid."""
-        spec, by_column = self.spec, dict[str, Atom]()
-        binary = {model.outcome.column for model in spec.models if model.distribution.is_binary}
+        spec, binary, by_column = self.spec, self.spec.binary_outcomes, dict[str, Atom]()
         for ((atom, _),) in StudyMonomials(spec).variables if spec.describe else ():
             column = spec.column[atom.column]
             is_flag = column.levels or column.name in binary or (column.range, column.decimals) == ((0, 1), 0)
@@ -107,8 +104,8 @@ class Quantiles(Statistic[Counting, Counting]):
     def commitment(self, request: Counting) -> object:
         return [request.unit, *map(astuple, request.grids.values())]
 
-    def contribute(self, request: Counting, site: SiteRows) -> Sums:
-        values, sums = site.values, dict[SumKey, Fraction]()
+    def contribute(self, request: Counting, site: SiteRows) -> SiteSums:
+        values, sums = site.values, dict[SumKey, int]()
         groups = values[self.spec.table_by].astype(np.intp) if self.spec.table_by and self.groups[0] else 0
         for atom, grid in request.grids.items():
             cells = groups * BINS + grid.positions(atom_values(atom, values))
@@ -118,7 +115,7 @@ class Quantiles(Statistic[Counting, Counting]):
             tallies.append(np.array([np.count_nonzero(abs(ratio - np.rint(ratio)) < 1e-6) for ratio in multiples]))
             for group, counts in zip(self._tallied, tallies, strict=True):
                 blurred = counts + site.blur(f"quantiles of {atom.column} in {group}", len(counts))
-                sums.update(zip(self._keys(atom, group), map(Fraction, in_units(blurred, request.unit)), strict=True))
+                sums.update(zip(self._keys(atom, group), in_units(blurred, request.unit), strict=True))
         return sums
 
     def update(self, state: Counting, totals: Totals) -> Counting:
@@ -154,7 +151,7 @@ class Quantiles(Statistic[Counting, Counting]):
 
     def _totals(self, state: Counting, atom: Atom, group: int | None) -> Floats:
         assert state.totals
-        return np.array([float(state.totals[key] * state.unit) for key in self._keys(atom, group)])
+        return np.array([float(state.totals.units[key] * state.unit) for key in self._keys(atom, group)])
 
 
 def _reconciled(tally: Floats) -> Floats:

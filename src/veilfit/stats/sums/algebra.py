@@ -2,6 +2,7 @@
 
 import copyreg
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -116,12 +117,14 @@ def orthonormalise(
             norms = [arb(abs(length)).sqrt() for length in lengths]
             swept, kept, columns, settled = arb_mat(gram), list[int](), [], True
             for k in candidates:
-                pivot = swept[k, k]
-                noise = sum((abs(swept[j, k]) * norms[j] for j in kept), norms[k]) / 10**digits
+                pivot, slopes = swept[k, k], [swept[j, k] for j in kept]
+                noise = sum((abs(b) * norms[j] for j, b in zip(kept, slopes, strict=True)), norms[k]) / 10**digits
                 if pivot > noise * noise and pivot.rel_accuracy_bits() > _SETTLED_BITS:
-                    column = [-swept[j, k] if j in kept else arb(j == k) for j in range(size)]
-                    scale = pivot.rsqrt()
-                    columns += [entry * scale for entry in column]
+                    column, scale = [arb()] * size, pivot.rsqrt()
+                    for j, slope in zip(kept, slopes, strict=True):
+                        column[j] = -slope * scale
+                    column[k] = scale
+                    columns += column
                     swept = _sweep(swept, k)
                     kept.append(k)
                 elif not pivot <= noise * noise:
@@ -138,6 +141,8 @@ def is_positive_semidefinite(gram: fmpq_mat, entry_error: Fraction, relative_err
     padded = fmpq_mat(gram)
     for k in range(size):
         padded[k, k] += 2 * size * (rational(entry_error) + rational(relative_error) * gram[k, k])
+    if _is_clearly_definite(padded):
+        return True
     for precision in _PRECISIONS:
         with ctx.workprec(precision):
             swept = arb_mat(padded)
@@ -149,6 +154,17 @@ def is_positive_semidefinite(gram: fmpq_mat, entry_error: Fraction, relative_err
                 swept = _sweep(swept, k)
             else:
                 return True
+    return False
+
+
+def _is_clearly_definite(gram: fmpq_mat) -> bool:
+    """By a margin far beyond float64's rounding, so that ball arithmetic would say the same."""
+    with suppress(OverflowError), np.errstate(all="ignore"):
+        rounded = nearest_floats(gram)
+        scale = 1 / np.sqrt(rounded.diagonal())
+        correlations = rounded * scale * scale[:, None]
+        is_normal = np.isfinite(correlations).all() and (rounded.diagonal() > 1e-200).all()
+        return bool(is_normal and (np.linalg.eigvalsh(correlations) > 1e-9).all())
     return False
 
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
+from typing import NamedTuple
 
-from flint import fmpq_mat, fmpz_mat
+from flint import fmpq_mat, fmpz, fmpz_mat
 
 from veilfit.errors import FitError, StudyError
 from veilfit.stats.model.design import ONE, Atom, Combination, Monomial, indicator, monomial_label, times
@@ -17,31 +18,27 @@ from veilfit.stats.sums.ruling import Ruling
 from veilfit.stats.sums.slots import FINEST_DECIMALS, Named, SumKey, Sums
 
 
-@dataclass(frozen=True)
-class Product(SumKey):
-    tag = "product"
+class Product(NamedTuple):
     monomial: Monomial
+    tag: str = "product"
 
 
-@dataclass(frozen=True)
-class Centred(SumKey):
+class Centred(NamedTuple):
     """The product of two columns of the basis, each less its site's mean."""
 
-    tag = "centred"
     first: int
     second: int
+    tag: str = "centred"
 
 
-@dataclass(frozen=True)
-class Missing(SumKey):
-    tag = "missing"
+class Missing(NamedTuple):
     column: str
+    tag: str = "missing"
 
 
-@dataclass(frozen=True)
-class Ineligible(SumKey):
-    tag = "ineligible"
+class Ineligible(NamedTuple):
     condition: int
+    tag: str = "ineligible"
 
 
 EXCLUDED = Named("rows excluded")
@@ -127,6 +124,11 @@ class Pooled:
                 gram[i, j] = gram[j, i] = algebra.rational(self.sums[Product(product)])
         return gram
 
+    @cached_property
+    def _whole_gram(self) -> tuple[fmpz_mat, fmpz]:
+        numerators, denominator = self.basis_gram.numer_denom()
+        return numerators, denominator
+
     def labelled(self) -> dict[str, Fraction]:
         return labelled(self.monomials, self.sums)
 
@@ -181,7 +183,9 @@ class Pooled:
                         "Use only terms of the study's models, or open a new study."
                     )
                 weights[place[monomial], j] = weight
-        return weights.transpose() * self.basis_gram * weights
+        # In integers, since the weights are mostly zeros and fractions would all be reduced.
+        numerators, denominator = self._whole_gram
+        return fmpq_mat(weights.transpose() * numerators * weights) / denominator
 
     def basis_of(self, columns: Sequence[Combination], keeps_order: bool = False) -> algebra.Basis:
         """Of columns that are collinear the last is aliased, or else the one that stands in for a reference level."""

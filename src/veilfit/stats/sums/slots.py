@@ -3,10 +3,10 @@
 import decimal
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Hashable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import ClassVar
+from typing import NamedTuple
 
 from veilfit.errors import DataError, listing
 from veilfit.stats.model.design import Atom, Monomial
@@ -25,7 +25,7 @@ _OCTAVES_ABOVE, _DIGITS_BELOW = 12, 4
 
 @dataclass(frozen=True)
 class Slot:
-    """Holds a pooled sum as a whole number of 10^-decimals, at most `limit` in size."""
+    """Holds a pooled sum as a whole number of 10^-decimals, from `least` to `limit`."""
 
     columns: tuple[str, ...]
     decimals: int
@@ -33,48 +33,61 @@ class Slot:
     is_square: bool = False
     is_scaled: bool = False
     """Whether it follows its columns' usual sizes, so that rescaling them would not help."""
+    depth: int | None = None
+    """How far it reaches below zero, if not as far as above."""
+    bounds_the_total: bool = False
+    """Whether true sums cannot pass its ends even when pooled, so that one site may fill it."""
 
     @property
     def unit(self) -> Fraction:
         return _power_of_ten(-self.decimals)
 
-    @property
-    def bits(self) -> int:
-        return self.limit.bit_length() + 1
+    @functools.cached_property
+    def least(self) -> int:
+        return -(self.limit if self.depth is None else self.depth)
+
+    @functools.cached_property
+    def radix(self) -> int:
+        """How many values it can hold."""
+        return self.limit - self.least + 1
+
+    def holds(self, units: float, owners: int) -> bool:
+        """Whether one site may send this much."""
+        return self.least <= (units if self.bounds_the_total else units * owners) <= self.limit
 
 
-@dataclass(frozen=True)
-class SumKey:
-    """Names one sum. Its tag and its fields enter the hash of a study's layouts."""
-
-    tag: ClassVar[str]
-
-    def parts(self) -> list[object]:
-        return [self.tag, *(field.parts() if isinstance(field, SumKey) else field for field in vars(self).values())]
+SumKey = tuple[Hashable, ...]
+"""Names one sum, and enters the hash of a study's layouts. Each kind is a named tuple that ends in a tag of its own."""
 
 
-@dataclass(frozen=True)
-class Named(SumKey):
+class Named(NamedTuple):
     """A sum that needs no more than a name."""
 
-    tag = "named"
     name: str
+    tag: str = "named"
 
 
 Layout = dict[SumKey, Slot]
 Sums = Mapping[SumKey, Fraction]
+SiteSums = Mapping[SumKey, Fraction | int]
+"""Counts stay integers, since a screen has tens of thousands."""
 
 
 @dataclass(frozen=True)
 class Totals:
     """Sums over all owners, each of which rounded its own to the slot."""
 
-    sums: Sums
+    units: Mapping[SumKey, int]
     layout: Layout
     owners: int
 
     def __getitem__(self, key: SumKey) -> Fraction:
-        return self.sums[key]
+        units, decimals = self.units[key], self.layout[key].decimals
+        return Fraction(units, 10**decimals) if decimals > 0 else Fraction(units * 10**-decimals)
+
+    @property
+    def sums(self) -> Sums:
+        return {key: self[key] for key in self.layout}
 
     def error(self, key: SumKey) -> Fraction:
         """The most by which that rounding can have moved a total."""
@@ -86,8 +99,9 @@ def _power_of_ten(exponent: int) -> Fraction:
     return Fraction(10) ** exponent
 
 
-def count_slot(limit: int) -> Slot:
-    return Slot((), 0, limit)
+@functools.lru_cache(1024)
+def count_slot(limit: int, depth: int | None = None) -> Slot:
+    return Slot((), 0, limit, depth=depth)
 
 
 def wide_slot(*columns: str) -> Slot:
@@ -106,15 +120,21 @@ def monomial_slot(spec: Spec, monomial: Monomial, is_square: bool = False, is_ce
     return Slot(columns, decimals, math.ceil((bound or UNDECLARED_BOUND) * 10**decimals), is_square)
 
 
-def scaled_slot(monomial: Monomial, digits: int, owners: int, ruling: Ruling) -> Slot:
+def scaled_slot(monomial: Monomial, digits: int, owners: int, ruling: Ruling, binary: Container[str]) -> Slot:
     """For a jittered sum whose size the screen has shown. Its width does not depend on the ruling."""
-    degree = sum(power for atom, power in monomial if atom.kind != "level")
+    degree = sum(power for atom, power in monomial if atom.kind != "level" and atom.column not in binary)
     above = _OCTAVES_ABOVE * min(degree, 2) + _OCTAVES_ABOVE // 2 * max(degree - 2, 0) + 2
     octave = sum(ruling.octaves.get(atom, 0) * power for atom, power in monomial)
-    expected = (max(ruling.rows, 0) + 50) * Fraction(2) ** octave
-    decimals = digits + _DIGITS_BELOW - (len(str(expected.numerator)) - len(str(expected.denominator)))
+    decimals = digits + _DIGITS_BELOW - _magnitude(max(ruling.rows, 0) + 50, octave)
     columns = tuple(dict.fromkeys(atom.column for atom, _ in monomial))
     return Slot(columns, decimals, owners * 10 ** (digits + _DIGITS_BELOW + 1) << above, is_scaled=True)
+
+
+@functools.lru_cache(1024)
+def _magnitude(rows: int, octave: int) -> int:
+    """Within one of the power of ten that a sum over these rows is expected to have."""
+    expected = rows * Fraction(2) ** octave
+    return len(str(expected.numerator)) - len(str(expected.denominator))
 
 
 def _extent(spec: Spec, atom: Atom) -> tuple[Fraction | None, int]:
@@ -136,14 +156,14 @@ def significant(value: Fraction, digits: int) -> Fraction:
     return Fraction(context.divide(decimal.Decimal(value.numerator), decimal.Decimal(value.denominator)))
 
 
-def to_units(layout: Layout, sums: Sums, owners: int) -> list[int]:
+def to_units(layout: Layout, sums: SiteSums, owners: int) -> list[int]:
     """Rounds each sum once. Refuses what could overflow when pooled, or would lose accuracy."""
     units, too_large, too_small = [], [], []
     for key, slot in layout.items():
-        exact = sums.get(key, Fraction(0)) / slot.unit if slot.decimals else sums.get(key, Fraction(0))
+        exact = sums.get(key, 0) / slot.unit if slot.decimals else sums.get(key, 0)
         units.append(round(exact))
-        if abs(units[-1]) * owners > slot.limit:
-            too_large.append((slot, abs(exact) * owners / slot.limit))
+        if not slot.holds(units[-1], owners):
+            too_large.append((slot, abs(Fraction(exact)) * owners / slot.limit))
         elif slot.is_square and exact.denominator > 1 and sums[key] < _SMALLEST_ROUNDED_SQUARE:
             too_small.append((slot, _SMALLEST_ROUNDED_SQUARE / sums[key]))
     if counts := [slot for slot, _ in too_large if not slot.columns]:
@@ -181,8 +201,4 @@ def _rescalings(excesses: list[tuple[Slot, Fraction]], fault: str, verb: str) ->
 
 
 def from_units(layout: Layout, units: list[int], owners: int) -> Totals:
-    sums = {
-        key: unit * slot.unit if slot.decimals else Fraction(unit)
-        for (key, slot), unit in zip(layout.items(), units, strict=True)
-    }
-    return Totals(sums, layout, owners)
+    return Totals(dict(zip(layout, units, strict=True)), layout, owners)

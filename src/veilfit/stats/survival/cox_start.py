@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,11 +26,10 @@ from veilfit.stats.survival.risk_sets import FollowUp, RiskSets, grouping_sizes
 _MOST_AUTOMATIC_PIECES = 45
 
 
-@dataclass(frozen=True)
-class PieceSum(SumKey):
-    tag = "piece"
+class PieceSum(NamedTuple):
     name: str
     position: int
+    tag: str = "piece"
 
 
 @dataclass(frozen=True)

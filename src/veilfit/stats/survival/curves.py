@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,12 +26,11 @@ from veilfit.stats.survival.risk_sets import FollowUp
 _MOST_AUTOMATIC_BREAKS = 20
 
 
-@dataclass(frozen=True)
-class CurveSum(SumKey):
-    tag = "curve"
+class CurveSum(NamedTuple):
     name: str
     group: int
     position: int = 0
+    tag: str = "curve"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from veilfit.stats.model.spec import Spec
 from veilfit.stats.model.terms import Model
 from veilfit.stats.statistics.base import Results, Statistic
 from veilfit.stats.statistics.site import SiteRows
-from veilfit.stats.sums.slots import Layout, SumKey, Sums, Totals, count_slot
+from veilfit.stats.sums.slots import Layout, Sums, Totals, count_slot
 from veilfit.stats.survival.risk_sets import ZERO, FollowUp, grouping_sizes
 
 AUTOMATIC_PIECES = 15
@@ -27,13 +27,12 @@ _MOST_COUNTED, _ROOM_FOR_NOISE = 4000, 20
 _CROWD = 11
 
 
-@dataclass(frozen=True)
-class IntervalCount(SumKey):
+class IntervalCount(NamedTuple):
     """Of the rows in an interval or any later one, so that merging intervals adds no noise."""
 
-    tag = "interval"
     group: int
     position: int
+    tag: str = "interval"
 
 
 def fine_breaks(spec: Spec, time: str) -> tuple[float, ...]:
