@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast, get_args
 
+from veilfit.cores import one_blas_thread
 from veilfit.errors import FitError
 from veilfit.safeguards.groups import Groups
 from veilfit.safeguards.screen import Screen
@@ -174,10 +175,11 @@ class RoundState:
         return list(dict.fromkeys(term for fit, state in fits for term in fit.unsettled(state)))
 
     def contribution(self, cohorts: Sequence[SiteRows]) -> SiteSums:
-        sums = {
-            statistic: statistic.contribute(request, cohorts[self.schedule.statistics[statistic]])
-            for statistic, request in self.requests.items()
-        }
+        with one_blas_thread():
+            sums = {
+                statistic: statistic.contribute(request, cohorts[self.schedule.statistics[statistic]])
+                for statistic, request in self.requests.items()
+            }
         return self.schedule.joined(sums)
 
     def advance(self, totals: Totals) -> None:

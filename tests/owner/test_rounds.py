@@ -12,6 +12,7 @@ import veilfit
 from veilfit import ChainError, FitError, PrivacyError, StudyError
 from veilfit.chain.node import Node
 from veilfit.chain.study_contract import StudyContract
+from veilfit.protocol.paillier import PrivateKey
 from veilfit.protocol.provenance import Posted
 from veilfit.protocol.submission import RoundFile, make_submission
 from veilfit.safeguards.noise import SecretNoise
@@ -208,3 +209,21 @@ def test_the_screen_does_not_lift_the_other_rules(world):
     # The 29 rows are counted with noise.
     with pytest.raises(PrivacyError, match="over all sites, for this site's policy, have arm = c"):
         world.run(study, sites, enforce=True, policy=veilfit.Policy(min_cell=50))
+
+
+def test_a_restart_decrypts_no_total_twice_and_the_home_keeps_none_in_the_clear(world, monkeypatch):
+    study, decrypt, totals = world.draw_up(LOGISTIC), PrivateKey.decrypt, []
+
+    def watched(key, ciphertexts):
+        totals.append(decrypt(key, ciphertexts))
+        return totals[-1]
+
+    after = None
+    for _ in range(3):
+        after = RoundFile(submissions=[world.reply(study, i, site, after=after) for i, site in enumerate(SITES)])
+    monkeypatch.setattr(PrivateKey, "decrypt", watched)
+    world.reply(study, 0, SITES[0], after=after)
+    world.reply(study, 0, SITES[0], after=after)
+    assert len(totals) == 1
+    stored, last = (world.owners[0].path / "ledger.db").read_bytes(), totals[0][0].to_bytes(256)[-32:]
+    assert not any(form in stored for form in (last, last.hex().encode(), str(totals[0][0]).encode()))

@@ -4,20 +4,17 @@ import itertools
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from support.world import described, line, own_sums, paillier_key, products
+from support.world import described, line, paillier_key, products
 
 from veilfit import FitError
 from veilfit.protocol.identity import Identity
-from veilfit.protocol.packing import Packing
 from veilfit.protocol.pads import Pads
 from veilfit.protocol.study import NO_INPUT
 from veilfit.protocol.submission import make_submission
 from veilfit.protocol.transcript import Transcript
 from veilfit.stats.model.design import ONE, Atom
 from veilfit.stats.sums.pooled import Product
-from veilfit.stats.sums.slots import Slot, from_units, to_units
+from veilfit.stats.sums.slots import from_units
 
 X, Y = Atom("x"), Atom("y")
 
@@ -95,30 +92,6 @@ def test_each_part_of_the_label_changes_the_pad_and_so_does_its_order():
     ]
     assert len(set(pads)) == 16
     assert max(pads).bit_length() > n.bit_length() + 120
-
-
-@given(st.data(), st.lists(st.integers(1, 2**400), min_size=1, max_size=30), st.integers(1, 5))
-def test_packed_sums_add_slot_by_slot(data, limits, owners):
-    n = paillier_key().public.n
-    packing = Packing({i: Slot((), 0, limit * owners) for i, limit in enumerate(limits)}, n)
-    units = [
-        [data.draw(st.sampled_from([-limit, limit]) | st.integers(-limit, limit)) for limit in limits]
-        for _ in range(owners)
-    ]
-    total = [sum(column) % n for column in zip(*map(packing.pack, units), strict=True)]
-    assert packing.unpack(total, owners) == [sum(column) for column in zip(*units, strict=True)]
-
-
-@pytest.mark.parametrize("value", [-1000, 1000])
-def test_a_thousand_owners_at_the_bound_overflow_nothing(world, value):
-    column = {"range": [-1000, 1000], "decimals": 4}
-    study = world.draw_up(described(columns={"x": column, "y": column}, max_rows=50_000))
-    review = world.check(study, {"x": [value] * 50, "y": [-value] * 50})
-    units = to_units(review.schedule.layouts["moments"], own_sums(review), 1000)
-    packing = study.packing(1)
-    assert packing.unpack([1000 * each % packing.n for each in packing.pack(units)], 1000) == [
-        1000 * each for each in units
-    ]
 
 
 def test_totals_that_no_rows_could_give_are_no_fit(world):

@@ -96,7 +96,7 @@ def test_the_histograms_do_not_give_the_oldest_patient(make_world):
     sites[1].loc[0, "age"] = 97
 
     def tail(run):
-        counts = run(make_world(), sites, "sbp ~ age", screen=True).rounds[1].totals["quantiles/1"]
+        counts = run(make_world(), sites, "sbp ~ age", screen=True).rounds[1].totals["quantiles/2"]
         return [int(counts[Tally("age", 0, position)]) for position in range(48, 64)]
 
     assert sorted(tail(unguarded)) == [0] * 15 + [1]

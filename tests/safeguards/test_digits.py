@@ -117,7 +117,7 @@ def test_an_owner_who_subtracts_its_own_rows_reads_no_more(make_world):
         session = world.sessions(disclosure.analysis.study, sites[:1], enforce=False)[0]
         session.receive(world.researcher.archived(session.study)[1])
         own = {part.key: value for part, value in session.state.contribution(session._rows()).items()}
-        totals = disclosure.rounds[1].totals["moments/2"]
+        totals = disclosure.rounds[1].totals["moments/3"]
         powers = {sum(power for _, power in key.monomial): totals[key] - own[key] for key in totals if is_of_age(key)}
         return whole_numbers(log_powers(AGES, 4), [powers[power] for power in range(5)], [2] * len(AGES), digits)
 

@@ -17,6 +17,7 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv
 
+from veilfit.cores import over_arrays
 from veilfit.data.grid import RowGrid, grid_tables
 from veilfit.data.header import Header, find_header
 from veilfit.data.repeats import RepeatedRows
@@ -213,15 +214,17 @@ class _Body:
     def _frame(self, table: Any) -> pl.DataFrame:
         """Past the rows that are compared as text, plain numbers skip the conversion to polars' slower strings."""
         is_past = self._records >= max(HELD_ROWS, RepeatedRows.most_rows(table.num_columns))
-        columns = []
-        for name, cells in zip(table.column_names, table.columns, strict=True):
-            numbers = (
-                _plain_numbers(cells) if is_past and self.reading.style.mark == "." and name in self._plain else None
-            )
-            if is_past and self.reading.style.mark and numbers is None:
-                self._plain.discard(name)
-            columns.append(pl.Series(name, cells.combine_chunks()) if numbers is None else numbers.alias(name))
-        return pl.DataFrame(columns)
+        tried = sorted(self._plain) if is_past and self.reading.style.mark == "." else []
+        parsed = over_arrays(_plain_numbers, [table[name] for name in tried], table.num_rows)
+        numbers = {name: series for name, series in zip(tried, parsed, strict=True) if series is not None}
+        if is_past and self.reading.style.mark:
+            self._plain = set(numbers)
+        return pl.DataFrame(
+            [
+                numbers[name].alias(name) if name in numbers else pl.Series(name, table[name].combine_chunks())
+                for name in table.column_names
+            ]
+        )
 
     def _on_ragged(self, row: Any) -> None:
         if self.chunks.is_stopped and self._spare_empty_rows <= MOST_EMPTY_ROWS:

@@ -8,9 +8,9 @@ from fractions import Fraction
 
 import numpy as np
 from flint import fmpq_mat
-from threadpoolctl import threadpool_limits
 
 from veilfit import files
+from veilfit.cores import one_blas_thread
 from veilfit.data import sources
 from veilfit.data.pipeline import ahead
 from veilfit.data.problems import Problems
@@ -152,8 +152,7 @@ class Scanner:
     def _source(self, name: str, source: sources.Data) -> Scan:
         reader = Reader(self.spec, self.site, language.matched_columns(self.spec))
         result = Scan(reader.problems, [name])
-        # With a block on every core, BLAS's own threads would only spin.
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             for _, part in ahead(self._block, reader.blocks(name, source)):
                 result.add(part)
         return result

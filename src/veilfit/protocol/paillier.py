@@ -1,15 +1,14 @@
 """Standard Paillier (g = n + 1) through phe's raw calls, with ciphertexts as fixed-width bytes."""
 
-import os
 import secrets
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import gmpy2
 import phe
 
+from veilfit.cores import on_all_cores
 from veilfit.errors import StudyError
 
 KEY_BITS = (2048, 3072)
@@ -84,8 +83,8 @@ class PrivateKey:
 
 
 def _on_all_cores(function: Callable[[int], int], items: Sequence[int]) -> list[int]:
-    def release_gil() -> None:
-        gmpy2.get_context().allow_release_gil = True
+    def without_lock(item: int) -> int:
+        with gmpy2.context(allow_release_gil=True):
+            return function(item)
 
-    with ThreadPoolExecutor(os.cpu_count(), initializer=release_gil) as pool:
-        return list(pool.map(function, items))
+    return on_all_cores(without_lock, items)

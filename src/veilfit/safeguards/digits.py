@@ -30,7 +30,10 @@ class Digits:
         usual = int(sampled[:3][-1])
         longer = np.zeros(0, np.int64)
         if usual < _ENDLESS:
-            longer = _decimals(column[np.rint(column * 10.0**usual) / 10.0**usual != column])
+            rounded = column * 10.0**usual
+            np.rint(rounded, out=rounded)
+            rounded /= 10.0**usual
+            longer = _decimals(column[rounded != column])
         most = [*np.sort(longer[longer > usual])[::-1][:3].tolist(), usual, usual, usual]
         return cls(tuple(most[: min(len(column), 3)]), len(column), len(column) if is_measured else 0)
 
@@ -54,5 +57,6 @@ def _decimals(values: Floats) -> NDArray[np.int64]:
         scaled = values[unsettled] * 10.0**places
         fits = (np.rint(scaled) / 10.0**places == values[unsettled]) & ((abs(scaled) < 1e15) | (places == 0))
         decimals[unsettled[fits]] = places
-        unsettled = unsettled[~fits]
+        if not len(unsettled := unsettled[~fits]):
+            break
     return decimals

@@ -24,7 +24,7 @@ from veilfit.safeguards.verdict import Screened
 from veilfit.stats.arrays import Floats, Mask, Values, row_count
 from veilfit.stats.model.cohorts import Cohort
 from veilfit.stats.model.monomials import StudyMonomials
-from veilfit.stats.statistics.site import Kept, SiteMoments, WeightedRows
+from veilfit.stats.statistics.site import Exposure, Kept, SiteMoments
 from veilfit.stats.sums import algebra
 from veilfit.stats.sums.ruling import LIGHT_SPREAD, hides_site_counts
 
@@ -155,11 +155,13 @@ class GuardedRows:
         left_out = self.left_out + left_out_noise
         return SiteMoments(rows, gram, excluded, missing, ineligible, left_out, self._is_jittered, centre_noise)
 
-    def require_spread(self, weighted: WeightedRows) -> None:
-        share, row = leverage.exposure(weighted)
+    def require_spread(self, exposure: Exposure) -> None:
+        if leverage.is_clear(exposure):
+            return
+        share, row = leverage.most_exposed(exposure.rows(), exposure.pooled_rows)
         if share > self.policy.max_leverage:
             message = (
-                f"Under this round's weights for model {weighted.model!r}, {self.rows.place(row)} has leverage "
+                f"Under this round's weights for model {exposure.model!r}, {self.rows.place(row)} has leverage "
                 f"{share:.4f}, so the sums could expose it.{self.context}"
             )
             self.require([Finding("leverage", message)])

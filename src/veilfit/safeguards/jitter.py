@@ -6,6 +6,7 @@ import numpy as np
 from flint import fmpq_mat
 from numpy.typing import NDArray
 
+from veilfit.cores import BLOCK_ROWS, by_blocks
 from veilfit.safeguards.noise import SecretNoise
 from veilfit.stats.arrays import Floats, Values, row_count
 from veilfit.stats.model.design import Atom
@@ -19,7 +20,6 @@ Ranks = NDArray[np.intp] | slice
 FEW_DIFFERING_ROWS = 20
 _LEAST_LEVEL_SIZE = 3
 _WEIGHT_DECIMALS = 12
-_CHUNK_ROWS = 16_384
 # No study's column has an empty name.
 _CENTRE_NOISE = Atom("")
 
@@ -52,14 +52,15 @@ def weighted_gram(
     fine_limbs = np.rint((noise.uniform("fine weights", count * rows) - 0.5) * exact.BASE).reshape(rows, -1)[ranks].T
     centres = np.round(centre_spread * noise.normal("centre", rows), 5)[ranks] if centre_spread else np.zeros(rows)
     values = {**values, _CENTRE_NOISE.column: centres}
-    gram = fmpq_mat(len(columns) + 1, len(columns) + 1)
-    for start in range(0, rows, _CHUNK_ROWS):
-        part = slice(start, start + _CHUNK_ROWS)
+
+    def of(part: slice) -> fmpq_mat:
         limbs = [*np.ascontiguousarray(fine_limbs[:, part]), np.rint(weights[part] * 10**_WEIGHT_DECIMALS)]
         decimals = exact.carried(limbs, -_WEIGHT_DECIMALS - count * exact.DIGITS)
         chunk = {name: column[part] for name, column in values.items()}
-        gram += exact.monomial_gram([*columns, ((_CENTRE_NOISE, 1),)], chunk, decimals)
-    return gram
+        return exact.monomial_gram([*columns, ((_CENTRE_NOISE, 1),)], chunk, decimals)
+
+    first, *rest = by_blocks(of, rows, 2 * BLOCK_ROWS)
+    return sum(rest, first)
 
 
 def coarsened(log_weights: Floats, offsets: Floats) -> Floats:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from veilfit.errors import DataError
 from veilfit.stats.arrays import Floats, Values, row_count
 from veilfit.stats.model.design import Monomial, atom_values
-from veilfit.stats.statistics.site import WeightedRows
+from veilfit.stats.statistics.site import Exposure, WeightedRows
 from veilfit.stats.sums import algebra
 from veilfit.stats.sums.slots import FINEST_DECIMALS
 
@@ -67,13 +67,22 @@ def _high(whitened: Floats) -> NDArray[np.intp]:
     return np.flatnonzero(np.einsum("ij,ij->j", whitened, whitened) > _SUSPECT)
 
 
-def exposure(weighted: WeightedRows) -> tuple[float, int]:
+def is_clear(exposure: Exposure) -> bool:
+    """Whether no row could come near any limit, even if this site were the only one."""
+    gram, longest = exposure.products.gram, exposure.products.longest
+    shares = [1 / np.exp(some - some.max()).sum() for some in exposure.some_log_shares]
+    # Rounding moves a weight by less than a factor of √2.
+    is_spread = np.isfinite(gram).all() and (2 * longest < _SUSPECT * np.linalg.eigvalsh(gram)).all()
+    return bool(is_spread) and all(share < _SUSPECT for share in shares)
+
+
+def most_exposed(weighted: WeightedRows, pooled_rows: int) -> tuple[float, int]:
     """The most that one row supplies of any pooled sum under a round's weights, and that row.
 
     The other sites' sums are not known yet. They are taken as last round's, changed as this site's typical row's are.
     """
     worst = [(0.0, 0)]
-    others = weighted.pooled_rows - len(weighted.weights)
+    others = pooled_rows - len(weighted.weights)
     for log_shares in weighted.log_shares:
         shares = np.exp(log_shares - log_shares.max())
         worst.append((1 / float(shares.sum() + others * np.median(shares)), int(shares.argmax())))

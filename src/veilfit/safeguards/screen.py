@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Protocol, Self, cast
 
+from veilfit.cores import over_arrays
 from veilfit.errors import StudyError
 from veilfit.safeguards import counters, magnitudes, verdict
 from veilfit.safeguards.counters import Count, Group
@@ -140,8 +141,9 @@ class Screen(Statistic[Screened | None, bool]):
         for name in groups.numbers:
             counts[Count("sites", counters.many_values(name))] = int((name,) not in site.counts)
             counts[Count("sites", counters.over_two_values(name))] = int(site.counts.value_count(name) > 2)
-        for measured in self._magnitudes:
-            counts.update(measured.counts(site.values))
+        values = site.values
+        for own in over_arrays(lambda measured: dict(measured.counts(values)), self._magnitudes, len(site.weights)):
+            counts |= own
         return counts
 
     def _three_counters(self, group: Group, size: int) -> dict[Count, int]:

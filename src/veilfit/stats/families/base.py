@@ -146,7 +146,7 @@ class Family(ABC):
         return intercept
 
     def log_shares(self, eta: Floats) -> list[Floats]:
-        """Other weights by which the score sums rows, as logarithms. One row must not dominate any."""
+        """Other weights by which the score sums rows, as logarithms. Each is monotonic, and no row may dominate it."""
         return []
 
     def site_extras(self, outcomes: Floats, eta: Floats, weights: Floats, hides_counts: bool) -> dict[str, float]:
@@ -172,4 +172,8 @@ def log_link_start(outcome: OutcomeSummary) -> tuple[float, float, float]:
 
 
 def log_chance(eta: Floats) -> Floats:
-    return np.asarray(np.minimum(eta, 0) - np.log1p(np.exp(-np.abs(eta))))
+    # In place, since fresh memory costs more than the arithmetic.
+    tail = np.asarray(np.copysign(eta, -1.0))
+    np.log1p(np.exp(tail, out=tail), out=tail)
+    np.subtract(np.minimum(eta, 0), tail, out=tail)
+    return tail

@@ -32,7 +32,8 @@ class Binomial(Family):
         return neither, "a binomial outcome must be 0 or 1. Recode it, or have the study declare its levels."
 
     def mean(self, eta: Floats) -> Floats:
-        return np.exp(log_chance(eta))
+        with np.errstate(over="ignore"):
+            return np.asarray(1 / (1 + np.exp(-eta)))
 
     def start(self, outcome: OutcomeSummary) -> Start:
         """Fisher's discriminant, which is the answer itself for normal predictors."""
@@ -47,8 +48,9 @@ class Binomial(Family):
 
     def fit_rows(self, outcomes: Floats, eta: Floats, extra: Floats) -> RowFit:
         sign = 2 * outcomes - 1
-        log_hit = log_chance(sign * eta)
-        log_miss = log_hit - sign * eta
+        margin = sign * eta
+        log_hit = log_chance(margin)
+        log_miss = np.subtract(log_hit, margin, out=margin)
         return RowFit(log_hit, -2 * log_hit, sign * np.exp(log_miss), log_hit + log_miss)
 
     def has_finite_intercept(self, outcomes: Floats, extra: Floats) -> bool:

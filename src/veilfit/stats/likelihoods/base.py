@@ -5,11 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from veilfit.cores import by_blocks
 from veilfit.stats.arrays import Floats
 from veilfit.stats.inference.newton import Trial
 from veilfit.stats.model.design import Design, evaluate
-from veilfit.stats.statistics.site import SiteRows, WeightedRows
+from veilfit.stats.statistics.site import Exposure, SiteRows, WeightedRows
+from veilfit.stats.sums.products import Products, Turned
 from veilfit.stats.survival.pieces import Pieces
+
+_PREDICTOR_ROWS = 65_536
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Derivatives:
     deviance: float
     score: Floats
     information: Floats
-    exposure: WeightedRows
+    exposure: Exposure
     extras: dict[str, float] = field(default_factory=dict)
 
 
@@ -74,7 +78,13 @@ class SiteLikelihood(ABC):
 
     def predictor(self, point: Floats) -> Floats:
         """Equal rows tie exactly, which BLAS does not promise."""
-        return np.asarray(self.offsets + np.einsum("j,jn->n", point[: self.size], self.columns))
+        eta = self.offsets.copy()
+
+        def add(block: slice) -> None:
+            eta[block] += np.einsum("j,jn->n", point[: self.size], self.columns[:, block])
+
+        by_blocks(add, len(eta), _PREDICTOR_ROWS)
+        return eta
 
     @abstractmethod
     def derivatives(self) -> Derivatives: ...
@@ -87,13 +97,28 @@ class SiteLikelihood(ABC):
     def own_slope_scores(self, columns: Floats) -> tuple[Floats, Floats]:
         """The score and the information for each of these columns, once the site has a baseline of its own."""
 
-    def exposure(self, columns: Floats, information: Floats, earlier: Floats, shares: list[Floats]) -> WeightedRows:
-        return WeightedRows(self.model.name, columns, information, earlier, shares, self.setting.pooled_rows)
+    def exposure(self, columns: Turned, weights: Floats, products: Products | None = None) -> Exposure:
+        """Of rows that had much the same weights in the last round. `products` are theirs, if already summed."""
+        return Exposure(
+            self.model.name,
+            self.setting.pooled_rows,
+            products or columns.products(weights),
+            [],
+            lambda: WeightedRows(columns.whole(), weights, weights, []),
+        )
 
     def _read(self) -> tuple[Floats, Floats, Floats, Floats]:
         design, setting, values = self.design, self.setting, self.site.values
         outcomes, offsets, prior = evaluate([design.outcome, design.offset, design.weight], values)
         if setting.levels:
             outcomes = np.searchsorted(setting.levels, np.rint(outcomes)).astype(np.float64)
-        raw = evaluate(design.with_constant(setting.site_effects), values)
-        return np.einsum("jk,jn->kn", setting.whitening, raw), outcomes, offsets, prior / setting.mean_weight
+        columns = np.empty((setting.whitening.shape[1], len(outcomes)))
+        triangle = [np.trim_zeros(factors, "b") for factors in setting.whitening.T]
+
+        def whiten(block: slice) -> None:
+            raw = evaluate(design.with_constant(setting.site_effects), {name: values[name][block] for name in values})
+            for column, factors in zip(columns, triangle, strict=True):
+                np.einsum("j,jn->n", factors, raw[: len(factors)], out=column[block])
+
+        by_blocks(whiten, len(outcomes))
+        return columns, outcomes, offsets, prior / setting.mean_weight

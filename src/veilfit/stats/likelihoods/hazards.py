@@ -6,8 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from veilfit.cores import over_arrays
 from veilfit.stats.arrays import Floats
 from veilfit.stats.likelihoods.base import Derivatives, SiteLikelihood
+from veilfit.stats.statistics.site import Exposure, WeightedRows
+from veilfit.stats.sums.products import Products, Turned
 from veilfit.stats.survival.concordance import concordant_pairs
 from veilfit.stats.survival.risk_sets import FollowUp, RiskSets
 
@@ -48,25 +51,40 @@ class HazardLikelihood(SiteLikelihood):
     def own_slope_scores(self, columns: Floats) -> tuple[Floats, Floats]:
         score, information = np.zeros(len(columns)), np.zeros(len(columns))
         for sets in self.risk_sets:
-            stratum = Stratum(sets, self.eta[sets.rows], self.weights[sets.rows], columns[:, sets.rows])
+            stratum = Stratum(sets, self.eta[sets.rows], self.weights[sets.rows], Turned(columns[:, sets.rows]))
             score, information = score + stratum.score(), information + stratum.information().diagonal()
         return score, information
 
 
 class Stratum:
-    def __init__(self, sets: RiskSets, eta: Floats, weights: Floats, columns: Floats) -> None:
+    def __init__(self, sets: RiskSets, eta: Floats, weights: Floats, columns: Turned) -> None:
         self.sets, self.weights = sets, weights
         self.eta = np.maximum(eta - eta.max(), _LOWEST_LOG_RISK)
         self.risks = np.exp(self.eta)
         weighted = weights * self.risks
         # Centred, so that the information is not the small difference of two large sums.
-        self.columns = columns - (columns @ weighted / weighted.sum())[:, None]
+        self.columns = columns.centred(weighted)
         self.event_weights = sets.tied_mean(weights)
         self.totals = np.maximum(sets.at_risk(weighted), self.risks[sets.dying] * weights[sets.dying] * 1e-9)
         self.hazards = self.event_weights / self.totals
-        self.means = np.zeros((len(columns), len(sets.dying)))
-        for mean, column in zip(self.means, self.columns, strict=True):
-            np.divide(sets.at_risk(weighted * column), self.totals, out=mean)
+
+    @cached_property
+    def means(self) -> Floats:
+        """Of each column, over each event's risk set."""
+        weighted, columns = self.weights * self.risks, self.columns.whole()
+        means = np.empty((len(columns), len(self.totals)))
+
+        def fill(position: int) -> None:
+            amounts = np.multiply(columns[position], weighted, out=columns[position])
+            np.divide(self.sets.at_risk(amounts), self.totals, out=means[position])
+
+        over_arrays(fill, range(len(columns)), len(weighted))
+        return means
+
+    @cached_property
+    def products(self) -> Products:
+        """Of the rows, under their expected events."""
+        return self.columns.products(self.weights * self.expected)
 
     @cached_property
     def expected(self) -> Floats:
@@ -78,29 +96,28 @@ class Stratum:
         return float(self.weights[dying] @ self.eta[dying] - self.event_weights @ np.log(self.totals))
 
     def score(self, trend: Floats | float = 1) -> Floats:
-        dying = self.sets.dying
-        return np.asarray(
-            self.columns[:, dying] @ (self.weights[dying] * trend) - self.means @ (self.event_weights * trend)
-        )
+        events = np.zeros(len(self.weights))
+        events[self.sets.dying] = self.weights[self.sets.dying] * trend
+        return self.columns.totals(events) - self.means @ (self.event_weights * trend)
 
     def information(self, trend: Floats | None = None) -> Floats:
-        expected = self.expected if trend is None else self.risks * self.sets.while_at_risk(self.hazards * trend)
-        event_weights = self.event_weights if trend is None else self.event_weights * trend
-        return np.asarray(
-            (self.columns * (self.weights * expected)) @ self.columns.T - (self.means * event_weights) @ self.means.T
-        )
+        if trend is None:
+            return self.products.gram - Turned(self.means).products(self.event_weights).gram
+        expected = self.weights * self.risks * self.sets.while_at_risk(self.hazards * trend)
+        return self.columns.products(expected).gram - Turned(self.means).products(self.event_weights * trend).gram
 
+    @cached_property
     def beside_the_risk_sets(self) -> Floats:
         """Each row's columns, less their mean over the risk sets that it is in."""
-        faced = np.array([self.sets.while_at_risk(self.hazards * mean) for mean in self.means]).reshape(
-            self.columns.shape
-        )
-        return np.asarray(self.columns - faced * self.risks / np.maximum(self.expected, 1e-300))
+        beside, share = self.columns.whole(), self.risks / np.maximum(self.expected, 1e-300)
+        for column, mean in zip(beside, self.means, strict=True):
+            column -= self.sets.while_at_risk(self.hazards * mean) * share
+        return beside
 
     def row_scores(self) -> Floats:
-        sets, scores = self.sets, -self.beside_the_risk_sets() * self.expected
+        sets, scores = self.sets, -self.beside_the_risk_sets * self.expected
         tied_means = (np.add.reduceat(self.means, sets.first, axis=1) / sets.ties)[:, sets.time_of]
-        scores[:, sets.dying] += self.columns[:, sets.dying] - tied_means
+        scores[:, sets.dying] += self.columns.whole()[:, sets.dying] - tied_means
         return scores
 
 
@@ -116,10 +133,8 @@ class PartialLikelihood(HazardLikelihood):
     def derivatives(self) -> Derivatives:
         log_likelihood = sum(stratum.log_likelihood() for stratum in self.strata)
         score = np.sum([stratum.score() for stratum in self.strata], axis=0)
-        columns, expected = np.zeros_like(self.columns), np.zeros(len(self.eta))
-        for stratum in self.strata:
-            columns[:, stratum.sets.rows], expected[stratum.sets.rows] = stratum.columns, stratum.expected
-        exposure = self.exposure(columns, self.weights * expected, self.weights * expected, [])
+        first, *others = (stratum.products for stratum in self.strata)
+        exposure = Exposure(self.model.name, self.setting.pooled_rows, sum(others, first), [], self._weighted_rows)
         return Derivatives(log_likelihood, -2 * log_likelihood, score, self._information(0), exposure)
 
     def time_trends(self) -> TimeTrends:
@@ -133,15 +148,21 @@ class PartialLikelihood(HazardLikelihood):
             rows = stratum.sets.rows
             scores[:, rows], expected[rows] = stratum.row_scores(), stratum.expected + 1e-300
             if rare.any():
-                beside[:, rows] = stratum.beside_the_risk_sets()
+                beside[:, rows] = stratum.beside_the_risk_sets
         return scores, beside[:, rare] * np.sqrt(self.site.coarse_information(np.log(expected))[rare])
 
     def _along(self, axes: Floats) -> list[Stratum]:
-        columns = axes.T @ self.columns
         return [
-            Stratum(sets, self.eta[sets.rows], self.weights[sets.rows], columns[:, sets.rows])
+            Stratum(sets, self.eta[sets.rows], self.weights[sets.rows], Turned(self.columns[:, sets.rows], axes))
             for sets in self.risk_sets
         ]
+
+    def _weighted_rows(self) -> WeightedRows:
+        columns, weights = np.zeros_like(self.columns), np.zeros(len(self.eta))
+        for stratum in self.strata:
+            rows = stratum.sets.rows
+            columns[:, rows], weights[rows] = stratum.columns.whole(), stratum.weights * stratum.expected
+        return WeightedRows(columns, weights, weights, [])
 
     def _trend_of(self, stratum: Stratum) -> Floats:
         return self.trend(stratum.sets.times)[stratum.sets.time_of]
@@ -157,6 +178,6 @@ class PartialLikelihood(HazardLikelihood):
                 expected[rows] += stratum.expected
                 change = (self.site.coarse_information(np.log(expected)) - expected)[rows] * stratum.weights
                 change *= self.trend(stratum.sets.stops) ** power
-                beside = stratum.beside_the_risk_sets()[:, own]
+                beside = stratum.beside_the_risk_sets[:, own]
                 information += (beside * change[own]) @ beside.T
         return information

@@ -7,10 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from veilfit.cores import over_arrays
 from veilfit.stats.arrays import Floats
 from veilfit.stats.families.poisson import HIGHEST_LOG_MEAN
 from veilfit.stats.likelihoods.base import Derivatives
 from veilfit.stats.likelihoods.hazards import HazardLikelihood, TimeTrends
+from veilfit.stats.sums.products import Turned
 from veilfit.stats.survival.pieces import Pieces, Placed
 
 
@@ -47,8 +49,7 @@ class PiecewiseLikelihood(HazardLikelihood):
         own, cross = self._information(0)
         information = np.block([[own, cross], [cross.T, np.diag(expected_by_piece)]])
 
-        expected = self.weights * self.expected
-        exposure = self.exposure(axes[: self.size, : self.size].T @ self.columns, expected, expected, [])
+        exposure = self.exposure(Turned(self.columns, axes[: self.size, : self.size]), self.weights * self.expected)
         return Derivatives(log_likelihood, -2 * log_likelihood, axes.T @ score, axes.T @ information @ axes, exposure)
 
     def time_trends(self) -> TimeTrends:
@@ -80,8 +81,9 @@ class PiecewiseLikelihood(HazardLikelihood):
     @cached_property
     def _first_moments(self) -> Floats:
         """By column and piece. Only the errors depend on them, so they can be smoothed."""
-        moments = np.array([self.placed.exposure(self.weights * self.risks * column) for column in self.columns])
-        moments = moments.reshape(self.size, len(self.pieces)) * self.hazards
+        placed, risks = self.placed, self.weights * self.risks
+        by_column = over_arrays(lambda column: placed.exposure(risks * column), list(self.columns), len(risks))
+        moments = np.array(by_column).reshape(self.size, len(self.pieces)) * self.hazards
         if not self.setting.hides_counts:
             return np.asarray(moments)
         # Only departures from the last round's pooled means are smoothed, so that a constant column stays exact.
@@ -102,4 +104,4 @@ class PiecewiseLikelihood(HazardLikelihood):
             # A rare row's own mean would show its time.
             mean_trends[self.site.rare_pairs] = np.average(self._trends**power, weights=self.pieces.events)
             expected = expected * mean_trends
-        return (self.columns * (self.weights * expected)) @ self.columns.T, self._first_moments * self._trends**power
+        return Turned(self.columns).products(self.weights * expected).gram, self._first_moments * self._trends**power

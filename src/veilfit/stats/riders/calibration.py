@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from veilfit.cores import BLOCK_ROWS, by_blocks
 from veilfit.stats.arrays import Floats
 from veilfit.stats.inference.estimate import Estimate, RiskGroup
 from veilfit.stats.likelihoods.base import SiteLikelihood, Step
@@ -41,13 +42,19 @@ class Calibration(Rider):
 
     def contribute(self, likelihood: SiteLikelihood) -> dict[SumKey, float]:
         step, outcomes = likelihood.step, likelihood.outcomes
-        edges, risks = self._edges(step), likelihood.family.mean(likelihood.eta)
-        bins = np.searchsorted(edges[1:-1], risks, "right")
-        places = (risks - edges[bins]) / np.maximum(np.diff(edges), 1e-300)[bins] - 0.5
+        edges = self._edges(step)
+
+        def counted(block: slice) -> Floats:
+            risks, events = likelihood.family.mean(likelihood.eta[block]), outcomes[block]
+            # For so few edges, comparing with all is faster than a search.
+            bins = (risks >= edges[1:-1, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)
+            places = (risks - edges[bins]) / np.maximum(np.diff(edges), 1e-300)[bins] - 0.5
+            return np.array([np.bincount(bins, amounts, BINS) for amounts in (events, 1 - events, places)])
+
         noise = np.reshape(
             likelihood.site.blur(f"risks of {self.design.model.name}, {step.riders_use}", 3 * BINS), (3, -1)
         )
-        counts = np.array([np.bincount(bins, amounts, BINS) for amounts in (outcomes, 1 - outcomes, places)])
+        counts = np.sum(by_blocks(counted, len(outcomes), 2 * BLOCK_ROWS), axis=0)
         # Running counts, so that the noise does not add up along the ROC curve.
         counts[:2] = np.cumsum(counts[:2], axis=1)
         return rectangle_sums(_NAME, np.rint((counts + noise) / unit_for(step.setting.pooled_rows)))

@@ -15,6 +15,7 @@ from veilfit.stats.model.design import Design
 from veilfit.stats.model.spec import Spec
 from veilfit.stats.riders.base import Finish, Rider, symmetric_floats, triangle, triangle_sums
 from veilfit.stats.sums.pooled import impossible_totals
+from veilfit.stats.sums.products import Turned
 from veilfit.stats.sums.slots import Layout, Named, SumKey, count_slot
 
 MEAT, CLUSTERS = "meat", Named("clusters in the sandwich")
@@ -44,7 +45,7 @@ class Sandwich(Rider):
         # A rare row's own residual would show its outcome, so it brings the residual that is expected of it.
         scores[:, rare] = expected * math.sqrt(step.residual_scale)
         scores *= likelihood.prior / math.sqrt(step.residual_scale)
-        site.require_spread(likelihood.exposure(scores, site.weights, site.weights, []))
+        site.require_spread(likelihood.exposure(Turned(scores), site.weights))
         scores *= np.sqrt(site.weights)
         if not (name := self.design.model.cluster):
             return triangle_sums(MEAT, scores @ scores.T)

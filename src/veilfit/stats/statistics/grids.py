@@ -32,10 +32,11 @@ class QuantileGrid:
             kind = "positive" if scale.negative_share < 0.5 else "negative"
         return cls(kind, 2.0**scale.lowest, 2.0**scale.highest)
 
-    def positions(self, values: Floats) -> NDArray[np.intp]:
+    def counts(self, values: Floats) -> NDArray[np.intp]:
         if self.kind == "cyclic":
-            return np.asarray(np.floor(values * (BINS / self.high)) % BINS, np.intp)
-        return np.searchsorted(self._edges[1:-1], values, "right")
+            return np.bincount(np.asarray(np.floor(values * (BINS / self.high)) % BINS, np.intp), minlength=BINS)
+        # Sorting is several times faster than a search for each row.
+        return np.diff(np.searchsorted(np.sort(values), self._edges[1:-1]), prepend=0, append=len(values))
 
     def unrolled(self, counts: Floats, mean: float) -> tuple[Floats, Floats]:
         """The counts in rising order, and their edges."""

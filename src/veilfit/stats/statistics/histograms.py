@@ -1,8 +1,8 @@
 """What all blurred histograms share. Counts travel in units of a thousandth of the rows, which keeps slots narrow."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from veilfit.stats.arrays import Floats
 from veilfit.stats.sums.slots import Slot
 
 LEAST_ROWS_BESIDE = 10
@@ -22,6 +22,6 @@ def histogram_slot(owners: int, is_signed: bool = False) -> Slot:
     return Slot((), 0, _UNITS + 2 * noise, depth=None if is_signed else noise, bounds_the_total=True)
 
 
-def in_units(counts: Floats, unit: int) -> list[int]:
+def in_units(counts: NDArray[np.intp], unit: int) -> list[int]:
     """Each bin's rounding is carried into the next, so that thin bins are not lost."""
     return [int(count) for count in np.diff(np.rint(np.cumsum(counts) / unit), prepend=0)]

@@ -7,7 +7,9 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from veilfit.cores import BLOCK_ROWS, over_arrays
 from veilfit.stats.arrays import Floats
 from veilfit.stats.inference.outcome import Quartiles
 from veilfit.stats.model.design import Atom, Monomial, atom_values
@@ -106,13 +108,17 @@ class Quantiles(Statistic[Counting, Counting]):
 
     def contribute(self, request: Counting, site: SiteRows) -> SiteSums:
         values, sums = site.values, dict[SumKey, int]()
-        groups = values[self.spec.table_by].astype(np.intp) if self.spec.table_by and self.groups[0] else 0
-        for atom, grid in request.grids.items():
-            cells = groups * BINS + grid.positions(atom_values(atom, values))
-            bins = np.bincount(cells, minlength=len(self.groups) * BINS).reshape(-1, BINS)
-            tallies = [np.concatenate([counts, counts.reshape(_BLOCKS, -1).sum(axis=1)]) for counts in bins]
-            multiples = (values[atom.column] / resolution for resolution in _RESOLUTIONS)
-            tallies.append(np.array([np.count_nonzero(abs(ratio - np.rint(ratio)) < 1e-6) for ratio in multiples]))
+        by = self.spec.table_by if self.groups[0] else None
+        members = [values[by] == level if by else slice(None) for level in range(len(self.groups))]
+
+        def tallied(atom: Atom) -> list[NDArray[np.intp]]:
+            column = atom_values(atom, values)
+            bins = (request.grids[atom].counts(column[rows]) for rows in members)
+            with_blocks = [np.concatenate([counts, counts.reshape(_BLOCKS, -1).sum(axis=1)]) for counts in bins]
+            return [*with_blocks, _multiples(values[atom.column])]
+
+        atoms = list(request.grids)
+        for atom, tallies in zip(atoms, over_arrays(tallied, atoms, len(site.weights)), strict=True):
             for group, counts in zip(self._tallied, tallies, strict=True):
                 blurred = counts + site.blur(f"quantiles of {atom.column} in {group}", len(counts))
                 sums.update(zip(self._keys(atom, group), in_units(blurred, request.unit), strict=True))
@@ -152,6 +158,16 @@ class Quantiles(Statistic[Counting, Counting]):
     def _totals(self, state: Counting, atom: Atom, group: int | None) -> Floats:
         assert state.totals
         return np.array([float(state.totals.units[key] * state.unit) for key in self._keys(atom, group)])
+
+
+def _multiples(column: Floats) -> NDArray[np.intp]:
+    """How many values are whole multiples of each resolution."""
+    counts = np.zeros(len(_RESOLUTIONS), np.intp)
+    for start in range(0, len(column), BLOCK_ROWS):
+        ratios = column[start : start + BLOCK_ROWS] / np.array(_RESOLUTIONS)[:, None]
+        ratios -= np.rint(ratios)
+        counts += [np.count_nonzero(row) for row in np.abs(ratios, out=ratios) < 1e-6]
+    return counts
 
 
 def _reconciled(tally: Floats) -> Floats:

@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 from flint import fmpq_mat
 
 from veilfit.stats.arrays import Floats, Mask, Values
+from veilfit.stats.sums.products import Products
 
 Kept = TypeVar("Kept")
 
@@ -30,13 +31,24 @@ class SiteMoments:
 class WeightedRows:
     """Rows that are about to be summed under a round's weights."""
 
-    model: str
     columns: Floats
     """One to a row of the array. Under the earlier weights, their pooled sum of products is the identity."""
     weights: Floats
     earlier_weights: Floats
     log_shares: list[Floats]
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """A summary of such rows, which clears most sites, and the way to the rows themselves."""
+
+    model: str
     pooled_rows: int
+    products: Products
+    """Under their weights, or those weights rounded."""
+    some_log_shares: list[Floats]
+    """Of some of the rows, the largest among them."""
+    rows: Callable[[], WeightedRows]
 
 
 class SiteRows(Protocol):
@@ -65,5 +77,5 @@ class SiteRows(Protocol):
 
     def moments(self) -> SiteMoments: ...
 
-    def require_spread(self, weighted: WeightedRows) -> None:
+    def require_spread(self, exposure: Exposure) -> None:
         """Refuses if a round's weights single out a row."""

@@ -17,6 +17,7 @@ from veilfit.stats.model.terms import Model
 from veilfit.stats.statistics.base import Results, Statistic
 from veilfit.stats.statistics.site import SiteRows
 from veilfit.stats.sums.pooled import Product
+from veilfit.stats.sums.products import Turned
 from veilfit.stats.sums.ruling import SCREEN
 from veilfit.stats.sums.slots import Layout, Slot, SumKey, Sums, Totals, wide_slot
 from veilfit.stats.survival import intervals
@@ -142,7 +143,8 @@ class CoxStart(Statistic[CoxRequest | CoxTotals | None, CoxRequest]):
         key = self.model.times, self.model.outcome, self.model.strata
         for sets in site.remembered(key, lambda: RiskSets.by_stratum(follow_up, events)):
             rows = sets.rows
-            residuals[rows] -= Stratum(sets, offsets[rows], site.weights[rows], np.zeros((0, len(sets.stops)))).expected
+            no_columns = Turned(np.zeros((0, len(sets.stops))))
+            residuals[rows] -= Stratum(sets, offsets[rows], site.weights[rows], no_columns).expected
         scores = evaluate([{part: 1} for part in sent], values) @ (site.weights * residuals)
         sums: dict[SumKey, float] = dict(zip(map(Product, sent), scores.tolist(), strict=True))
         if request.pieces:

@@ -39,13 +39,13 @@ class RiskSets:
         self.rows, self.stops = rows, follow_up.stops[rows]
         self.starts = None if follow_up.starts is None else follow_up.starts[rows]
         dying = np.flatnonzero(events[rows])
-        self.dying = dying[np.argsort(self.stops[dying], kind="stable")]
+        self.dying = dying[np.argsort(self.stops[dying])]
         self.times, self.first, self.ties = np.unique(self.stops[self.dying], return_index=True, return_counts=True)
         self.time_of = np.repeat(np.arange(len(self.times)), self.ties)
         self.gone = (np.arange(len(dying)) - self.first[self.time_of]) / self.ties[self.time_of]
         """The share of those who die with it that Efron takes to have gone before each event."""
-        self.until = np.searchsorted(self.times, self.stops, "right")
-        self.since = None if self.starts is None else np.searchsorted(self.times, self.starts, "right")
+        self.until = _times_passed(self.times, self.stops)
+        self.since = None if self.starts is None else _times_passed(self.times, self.starts)
         """A row is at risk at the event times from `since` up to but not including `until`."""
 
     @classmethod
@@ -76,3 +76,10 @@ class RiskSets:
         totals = running[self.until] if self.since is None else running[self.until] - running[self.since]
         totals[self.dying] -= np.add.reduceat(amounts * self.gone, self.first)[self.time_of]
         return np.asarray(totals)
+
+
+def _times_passed(times: Floats, moments: Floats) -> Positions:
+    """Searching in order is several times faster, the sorting included."""
+    order, passed = np.argsort(moments), np.empty(len(moments), np.intp)
+    passed[order] = np.searchsorted(times, moments[order], "right")
+    return passed
