@@ -39,13 +39,19 @@ def run(*command, allowed=(0,)):
     return done.stdout
 
 
-def peak_megabytes(*command):
-    """Through a small parent, since a child's peak starts from its parent's size."""
+def cost(*command):
+    """Seconds and peak megabytes. Through a small parent, since a child's peak starts from its parent's size."""
     parent = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "import resource, subprocess, sys, time; started = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    return int(run(sys.executable, "-c", parent, *command)) / (1e6 if sys.platform == "darwin" else 1e3)
+    took, peak = map(float, run(sys.executable, "-c", parent, *command).split())
+    return took, peak / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def peak_megabytes(*command):
+    return cost(*command)[1]
 
 
 def names(predictors):

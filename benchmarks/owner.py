@@ -9,6 +9,7 @@ import time
 import numpy as np
 import phe
 import polars as pl
+import pyreadstat
 from measure import PEERS, numbers, peak_megabytes, run, scratch, seconds, side_by_side, study_of, table, timed, verdict
 from support.world import World, own_sums, paillier_key
 
@@ -185,6 +186,9 @@ def inputs():
         )
         measure("Parquet", ten, plain, lambda frame, path: pl.DataFrame(dict(frame)).write_parquet(path), ".parquet")
         measure("Excel", ten, plain[:100_000], lambda frame, path: frame.to_excel(path, index=False), ".xlsx")
+        measure("SPSS", ten, plain, pyreadstat.write_sav, ".sav")
+        measure("Stata", ten, plain, pyreadstat.write_dta, ".dta")
+        measure("SAS transport", ten, plain, pyreadstat.write_xport, ".xpt")
         measure("100 predictors", study_of(100, declared=True), numbers(200_000, 100), csv())
     return [
         "`check` with 10 predictors unless stated, one run after a warm-up.",

@@ -67,7 +67,9 @@ def logistic_rounds():
         rpc = make().rpc
         for name in RNS_PAPER:
             frame, formula = logistic_set(name)
-            old, new = beside_the_baseline(folder, "whole_study.py", rpc, formula, *written(folder, split(frame, 4)))
+            paths = written(folder, split(frame, 4))
+            runs = [beside_the_baseline(folder, "whole_study.py", rpc, formula, *paths) for _ in range(3)]
+            old, new = (sorted(own, key=lambda run: run["seconds"])[1] for own in zip(*runs, strict=True))
             ratios.append(old["gas"] / new["gas"])
             speed = old["seconds"] / new["seconds"]
             rows.append(
@@ -83,7 +85,10 @@ def logistic_rounds():
         rng = np.random.default_rng(0)
         wide = pd.DataFrame(rng.normal(size=(6000, 50)).round(3)).add_prefix("x")
         formula, wide["y"] = "y ~ " + " + ".join(wide), rng.binomial(1, 1 / (1 + np.exp(-wide.sum(axis=1) / 8)))
-        before, after = beside_the_baseline(folder, "owners_round.py", rpc, formula, *written(folder, split(wide)))
+        paths = written(folder, split(wide))
+        runs = [beside_the_baseline(folder, "owners_round.py", rpc, formula, *paths) for _ in range(3)]
+        old, new = (np.array(sorted(own, key=statistics.mean)[1]) for own in zip(*runs, strict=True))
+        before, after = old.mean(), new.mean()
     return [
         f"Four owners on Anvil at 3072 bits with default settings, all on one machine, from deployment to the fit. In "
         f"brackets is the first release, commit {BASELINE}, which had no screen; for rounds, also the iterations of "
@@ -91,8 +96,10 @@ def logistic_rounds():
         "separate it.",
         table(["Set", "Rounds", "Gas per owner", "Less gas", "Time", "Faster"], rows),
         f"Gas is {statistics.median(ratios):.1f}× less at the median ({verdict(min(ratios) >= 2, '2× on every set')}). "
-        f"With 50 predictors, an offline owner's third round takes {timed(after)} against {timed(before)}: "
-        f"{before / after:.1f}× faster ({verdict(before / after >= 5, '5×')}).",
+        f"With 50 predictors and 2,000 rows, an offline owner's `submit` through the API takes {timed(after)} for the "
+        f"mean round, against {timed(before)}: {before / after:.1f}× faster ({verdict(before / after >= 5, '5×')}). "
+        f"Its slowest round takes {timed(new.max())} against {timed(old.max())}, and all its rounds {timed(new.sum())} "
+        f"against {timed(old.sum())}.",
     ]
 
 
@@ -172,18 +179,19 @@ def large_sites():
         for label, (settings, peer, theirs) in studies.items():
             study, times = world.draw_up(settings), []
             in_the_clear([world.check(study, own, index) for index, own in enumerate(sites)], times=times)
-            step = statistics.median(times[2:])
+            step = statistics.mean(times[3:])
             ratio = f"{theirs / step:.1f}×; {verdict(theirs / step >= 2, '2×')}"
-            rows.append([label, *map(timed, (*times[:2], step, max(times[2:]))), f"{peer}: {timed(theirs)}", ratio])
+            rows.append([label, *map(timed, (*times[:3], step)), f"{peer}: {timed(theirs)}", ratio])
     return [
         "Ten predictors, and for the mixed model 100,000 patients. Times are for computing a round's sums, before "
-        "encryption. The peers' are for one iteration on the same rows; `glmer` needs many deviances for one.",
-        table(["Model", "Screen", "Sums", "A step", "The slowest step", "Beside", "Faster"], rows),
+        "encryption. The first step also prepares the columns; the ratio is for the mean of the later ones. The peers' "
+        "times are for one iteration on the same rows, and `glmer` needs many deviances for one.",
+        table(["Model", "Screen", "Sums", "First step", "Later steps", "Beside", "Faster"], rows),
     ]
 
 
 def many_owners():
-    """A logistic study of many owners, and curves"""
+    """A logistic study of many owners"""
     rows = []
     with scratch() as folder:
         for owners in (10, 100):
@@ -197,15 +205,6 @@ def many_owners():
                 pass
             disk = sum(path.stat().st_size for path in world.owners[0].path.iterdir())
             rows.append([owners, len(channel.rounds), (time.perf_counter() - started) / owners, disk / 1e3])
-        (folder / "curves.toml").write_text(
-            f'title = "Lung"\ncolumns.sex.levels = ["m", "f"]\ncurves.sex.formula = "Surv(time, died) ~ sex"\n'
-            f"curves.sex.breaks = {LUNG_BREAKS}\n"
-        )
-        command = ["veilfit", "rehearse", folder / "curves.toml", *written(folder, split(lung()))]
-        own_node = statistics.median(seconds(lambda: run(*command)) for _ in range(3))
-        with chain() as make:
-            rpc = make().rpc
-            anvil = statistics.median(seconds(lambda: run(*command, "--rpc", rpc)) for _ in range(3))
     (*_, few_seconds, few_disk), (*_, seconds_each, disk) = rows
     is_linear = max(seconds_each / few_seconds, disk / few_disk) <= 10
     return [
@@ -217,6 +216,22 @@ def many_owners():
         f"Ten times the owners cost each {seconds_each / few_seconds:.1f}× the time and {disk / few_disk:.1f}× "
         f"the disk "
         f"({verdict(is_linear, 'at most linear')}).",
+    ]
+
+
+def curves():
+    """Curves, beside MPyC"""
+    with scratch() as folder:
+        (folder / "curves.toml").write_text(
+            f'title = "Lung"\ncolumns.sex.levels = ["m", "f"]\ncurves.sex.formula = "Surv(time, died) ~ sex"\n'
+            f"curves.sex.breaks = {LUNG_BREAKS}\n"
+        )
+        command = ["veilfit", "rehearse", folder / "curves.toml", *written(folder, split(lung()))]
+        own_node = statistics.median(seconds(lambda: run(*command)) for _ in range(3))
+        with chain() as make:
+            rpc = make().rpc
+            anvil = statistics.median(seconds(lambda: run(*command, "--rpc", rpc)) for _ in range(3))
+    return [
         f"The whole `veilfit rehearse` process for curves and a log-rank test on lung, with three owners, takes "
         f"{timed(anvil)} on a running Anvil, and {timed(own_node)} if it starts Ganache. MPyC's demo, which uses every "
         "time point and so gives the exact curve, took 20 s on a machine like this; this run does not measure "

@@ -1,4 +1,4 @@
-"""Runs the benchmarks and rewrites their sections of docs/performance.md: run.py [NAME ...]"""
+"""Runs the benchmarks and rewrites their sections of the pages under docs/: run.py [NAME ...]"""
 
 import logging
 import os
@@ -10,6 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 import accuracy
+import features
 import gas
 import outsourcing
 import owner
@@ -19,24 +20,19 @@ import scaling
 from build_artifact import ROOT
 
 # What a user decides by comes first.
-SECTIONS = [
-    safeguards.safeguards,
-    rounds.other_rounds,
-    rounds.logistic_rounds,
-    gas.gas,
-    gas.waiting,
-    owner.reading,
-    rounds.large_sites,
-    rounds.many_owners,
-    scaling.scaling,
-    owner.inputs,
-    scaling.commands,
-    accuracy.nist,
-    accuracy.logistic,
-    owner.encrypting,
-    gas.paper_tables,
-]
-PAGES = {"Performance": SECTIONS, "Outsourcing figures": [outsourcing.outsourcing, outsourcing.masking]}
+PAGES = {
+    "Performance": [
+        rounds.logistic_rounds,
+        rounds.other_rounds,
+        safeguards.safeguards,
+        gas.gas,
+        owner.reading,
+        rounds.large_sites,
+    ],
+    "Timings": [features.features, features.page, scaling.commands, owner.inputs, rounds.many_owners, scaling.scaling],
+    "Comparisons": [accuracy.nist, accuracy.logistic, rounds.curves, owner.encrypting, gas.waiting, gas.paper_tables],
+    "Outsourcing figures": [outsourcing.outsourcing, outsourcing.masking],
+}
 
 
 def wrapped(blocks):

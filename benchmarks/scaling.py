@@ -1,6 +1,8 @@
 """Cost against rows, predictors and owners, and the time of every command."""
 
 import functools
+import os
+from unittest import mock
 
 import matplotlib.pyplot as plt
 from build_artifact import ROOT
@@ -8,6 +10,7 @@ from measure import chain, numbers, run, seconds, side_by_side, study_of, table,
 from support.world import World, own_sums
 
 import veilfit
+from veilfit import files
 from veilfit.protocol.identity import Identity
 from veilfit.protocol.study import NO_INPUT
 from veilfit.protocol.submission import make_submission
@@ -102,10 +105,10 @@ def scaling():
 
 
 def command_times(world: World, predictors, rows):
-    folder, found = world.folder, {}
+    folder, took = world.folder, {}
 
     def command(label, home, *arguments):
-        found[label] = seconds(lambda: run("veilfit", *arguments, "--home", home, "--rpc", world.rpc))
+        took[label] = seconds(lambda: run("veilfit", *arguments, "--home", home, "--rpc", world.rpc))
 
     homes, researcher = [home.path for home in world.owners], world.researcher.path
     data, study = [folder / f"{i}.csv" for i in range(3)], folder / "study.json"
@@ -113,42 +116,43 @@ def command_times(world: World, predictors, rows):
         numbers(rows, predictors, i).to_csv(path, index=False)
         (folder / f"{i}.card").write_text(world.owners[i].card.to_json())
     command("init", folder / "new", "init", "New", "-o", folder / "new.key")
-    command("trust", researcher, "trust", folder / "0.card")
+    with mock.patch.dict(os.environ, VEILFIT_NEW_PASSPHRASE="open sesame"):
+        command("passphrase", folder / "new", "passphrase")
     command("deploy", researcher, "deploy")
-    command("draft", researcher, "draft", data[0], "-o", folder / "study.toml")
+    command("draft", researcher, "draft", data[0], "--outcome", "y", "-o", folder / "study.toml")
     (folder / "study.toml").write_text((folder / "study.toml").read_text().replace("cards/*", "*"))
     command("open", researcher, "open", folder / "study.toml", "-o", study)
-    command("check", homes[0], "check", study, data[0])
-    command("submit", homes[0], "submit", study, data[0], "--yes")
-    command("submit", homes[1], "submit", study, data[1], "--yes")
-    command("submit -o", homes[2], "submit", study, data[2], "--yes", "-o", folder / "reply.json")
-    command("relay", researcher, "relay", study, folder / "reply.json")
+    command("trust", homes[0], "trust", study, "--code", files.load(veilfit.Study, study).roster_code)
+    command("check", homes[0], "check", study, data[0], "--note", folder / "note.txt")
+    replies = [folder / f"reply-{i}.json" for i in range(3)]
+    for home, path, reply in zip(homes, data, replies, strict=True):
+        command("submit -o, the screen", home, "submit", study, path, "--yes", "-o", reply)
+    command("relay", researcher, "relay", study, *replies, "-o", folder / "round.json")
     command("status", researcher, "status", study)
+    for home, path in zip(homes, data, strict=True):
+        command("submit, the sums", home, "submit", study, path)
     command("history", homes[0], "history")
     command("analyze", researcher, "analyze", study)
-    extras = ["--report", folder / "r.html", "--bundle", folder / "b.json", "--save", folder / "fit.json", "--ridge"]
-    command("analyze again, with report, bundle and ridge", researcher, "analyze", study, *extras)
+    saved = ["--bundle", folder / "b.json", "--save", folder / "fit.json", "--ridge"]
+    command("analyze again, with bundle and ridge", researcher, "analyze", study, *saved)
+    paper = ["--report", folder / "r.html", "--word", folder / "r.docx", "--figures", folder / "figures"]
+    command("analyze again, with report, Word and figures", researcher, "analyze", study, *paper)
     command("verify", researcher, "verify", folder / "b.json")
     command("predict", researcher, "predict", folder / "fit.json", data[0], "-o", folder / "predicted.csv")
+    command("leave", homes[0], "leave", study, "--yes", "-o", folder / "leave.json")
     command("rehearse", researcher, "rehearse", folder / "study.toml", *data)
-    return found
+    return took
 
 
 def commands():
     """Every command"""
     with chain() as make:
-        small, large = command_times(make(), 2, 100), command_times(make(), 30, 200_000)
-        world = make()
-        frames = [
-            frame.assign(y=(frame.y + frame.x0 > 0) * 1) for frame in (numbers(500_000, seed=i) for i in range(3))
-        ]
-        settings, found = study_of(10, family="binomial"), []
-        rounds = seconds(lambda: found.append(veilfit.rehearse(settings, frames, rpc=world.rpc)))
-    rows = [[name, timed(small[name]), timed(large[name])] for name in small]
+        small, large = command_times(make(), 3, 200), command_times(make(), 30, 200_000)
     return [
-        "Whole processes on Anvil, one run each, with three owners and undeclared columns at 3072 bits. On small "
-        "inputs most of the time is imports, above all web3's.",
-        table(["Command", "2 predictors, 100 rows an owner", "30 predictors, 200,000 rows an owner"], rows),
-        f"A logistic rehearsal of 10 predictors, with 500,000 rows at each of three owners, takes {timed(rounds)} for "
-        f"{found[0].rounds} rounds.",
+        "Whole processes on Anvil, one run each, for a drafted linear study with the screen and three owners. On small "
+        "inputs most of the time is imports, above all web3's and matplotlib's.",
+        table(
+            ["Command", "3 predictors, 200 rows an owner", "30 predictors, 200,000 rows an owner"],
+            [[name, timed(small[name]), timed(large[name])] for name in small],
+        ),
     ]

@@ -1,4 +1,4 @@
-"""An offline owner's last round, through whichever veilfit is on the path: owners_round.py RPC FORMULA FILE..."""
+"""An offline owner's seconds in each round, by whichever veilfit is on the path: owners_round.py RPC FORMULA FILE..."""
 
 import itertools
 import logging
@@ -22,11 +22,14 @@ with tempfile.TemporaryDirectory() as folder:
     veilfit.deploy(home=researcher, rpc=rpc)
     settings = {"title": "A study", "models": {"main": {"formula": formula, "family": "binomial"}}}
     study, after = veilfit.open_study(settings, home=researcher, rpc=rpc, owners=cards[1:]), None
-    for _ in range(3):
+    seconds = []
+    for _ in range(25):
         replies, started = [], time.perf_counter()
         for home, path in zip(owners, paths, strict=True):
             replies.append(veilfit.submit(study, path, consent=True, home=home, output=next(names), after=after).reply)
-        seconds = (time.perf_counter() - started) / len(owners)
+        if not replies[0]:
+            break
+        seconds.append((time.perf_counter() - started) / len(owners))
         veilfit.relay(study, replies, home=researcher, rpc=rpc)
         after = veilfit.export_round(study, rpc=rpc)
 print(seconds)

@@ -85,18 +85,27 @@ class ColumnCells:
             # Longer numbers would run together in float64.
             if not (abs(self.values) >= 1e15).any():
                 return
-        labels, numbers = self.raw.cast(pl.String).fill_null(""), {}
-        for label in labels.unique():
-            key = level_key(label)
-            digest = float(int.from_bytes(hashlib.sha256(name_key(label).encode()).digest()[:6]))
-            numbers[label] = math.nan if key in missing else float(key) if _SHORT_WHOLE.fullmatch(label) else digest
-        self.values = labels.replace_strict(numbers, return_dtype=pl.Float64).to_numpy()
+        labels = self.raw.cast(pl.String).fill_null("")
+        distinct = labels.unique()
+        spellings = distinct.to_list()
+        names = list(map(name_key, spellings))
+        digests = b"".join([hashlib.sha256(name.encode()).digest() for name in names])
+        numbers = (np.frombuffer(digests, ">u8")[::4] >> 16).astype(np.float64)
+        numbers[[name in missing for name in names]] = math.nan
+        # Most labels have a letter that no numeral has, and need no more thought.
+        for at in distinct.str.contains("[A-DF-Za-df-z]").not_().arg_true().to_list():
+            key = level_key(names[at])
+            if key in missing or _SHORT_WHOLE.fullmatch(spellings[at]):
+                numbers[at] = math.nan if key in missing else float(key)
+        self.values = labels.replace_strict(distinct, pl.Series(numbers)).to_numpy()
 
     def read_dates(self, missing: set[str], source: DateOrder) -> None:
         labels = without_times(self.raw)
         # NumPy writes a missing date as NaT.
         gaps = missing | {"nat"}
-        readings = {label: readings_of(label) for label in labels.unique() if level_key(label) not in gaps}
+        readings = {
+            label: source.readings_of(label) for label in labels.unique().to_list() if level_key(label) not in gaps
+        }
         needs_order = any(cell.is_date and cell.dmy != cell.mdy for cell in readings.values())
         order = source.order if needs_order else None
         days = {label: cell.under(order) for label, cell in readings.items()}

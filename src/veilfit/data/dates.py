@@ -23,6 +23,8 @@ _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})", re.ASCII)
 _DAY_THEN_NAME = re.compile(r"(?P<day>\d\d?)[-/. ]{0,2}(?P<month>[a-z]+)[-/., ]{0,2}(?P<year>\d{4})", re.ASCII)
 _NAME_THEN_DAY = re.compile(r"(?P<month>[a-z]+)[-. ]{1,2}(?P<day>\d\d?)[-, ]{1,2}(?P<year>\d{4})", re.ASCII)
 
+_REMEMBERED_DATES = 50_000
+
 
 class Readings(NamedTuple):
     """One cell's days since 1970 under each order of day and month. NaN where it is no date."""
@@ -51,6 +53,8 @@ class DateOrder:
 
     def __init__(self, declared: Order | None, all_dates: Callable[[], Iterable[pl.Series]]) -> None:
         self.declared, self._all_dates = declared, all_dates
+        self.readings_of = functools.lru_cache(_REMEMBERED_DATES)(readings_of)
+        """Every block holds much the same dates."""
 
     @functools.cached_property
     def order(self) -> Order | None:

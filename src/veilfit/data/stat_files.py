@@ -27,6 +27,8 @@ STAT_SUFFIXES = frozenset(_FORMATS)
 # A compressed file is decoded from its start for every chunk, so chunks are large.
 _CHUNK_CELLS = 2 * BLOCK_CELLS
 _LEAST_CHUNK_ROWS = 10_000
+_SLOW_TO_SKIP = (".xpt", ".por", ".zsav")
+"""Their chunks grow, or the time would grow with the square of the rows."""
 _TRANSPORT_RECORD_BYTES = 80
 
 
@@ -36,25 +38,27 @@ def stat_file_tables(path: Path, reading: Reading) -> Iterator[Table]:
     if not variables:
         return
     labels = {name: ValueLabels(name, file.labels(variable), reading) for name, variable in variables.items()}
-    start = 1
-    for chunk in file.chunks(list(variables.values())):
+    start, repeats = 1, RepeatedRows(reading)
+    for chunk in _chunks(file, list(variables.values()), repeats):
         frame = pl.DataFrame({name: labels[name].applied(chunk[variable]) for name, variable in variables.items()})
         yield Table(frame, np.arange(start, start + frame.height))
         start += frame.height
-    _notice_repeats(file, reading)
-
-
-def _notice_repeats(file: "_StatFile", reading: Reading) -> None:
-    """This needs every column, but a fault in one that the study does not use must not refuse the file."""
-    repeats, start = RepeatedRows(reading), 1
-    with suppress(DataError):
-        for chunk in file.chunks([variable for variable in file.variables if variable]):
-            cells = pl.DataFrame(chunk).cast(pl.String)
-            repeats.add(cells, np.arange(start, start + cells.height))
-            start += cells.height
-            if start > repeats.most_rows(cells.width):
-                break
     repeats.report()
+
+
+def _chunks(file: "_StatFile", used: list[str], repeats: RepeatedRows) -> Iterator[dict[str, pl.Series]]:
+    """Repeats are judged on every column, but a fault in one that the study does not use must not refuse the file."""
+    every, rows_read = [variable for variable in file.variables if variable], 0
+    with suppress(DataError):
+        for chunk in file.chunks(every, 0):
+            cells = pl.DataFrame(chunk).cast(pl.String)
+            repeats.add(cells, np.arange(rows_read, rows_read + cells.height) + 1)
+            yield chunk
+            if (rows_read := rows_read + cells.height) >= repeats.most_rows(cells.width):
+                break
+        else:
+            return
+    yield from file.chunks(used, rows_read)
 
 
 class _StatFile:
@@ -73,10 +77,12 @@ class _StatFile:
     def labels(self, variable: str) -> dict[float | str, str]:
         return dict(self._label_sets.get(self._metadata.variable_to_label.get(variable), {}))
 
-    def chunks(self, variables: list[str]) -> Iterator[dict[str, pl.Series]]:
-        size, rows_read = max(_CHUNK_CELLS // len(variables), _LEAST_CHUNK_ROWS), 0
+    def chunks(self, variables: list[str], rows_read: int) -> Iterator[dict[str, pl.Series]]:
+        size = max(_CHUNK_CELLS // len(variables), _LEAST_CHUNK_ROWS)
         stated_rows = self._metadata.number_rows
         while not stated_rows or rows_read < stated_rows:
+            if self._path.suffix.lower() in _SLOW_TO_SKIP:
+                size = max(size, rows_read // 2)
             cells = self._read(self._path, self._reader, usecols=variables, row_offset=rows_read, row_limit=size)[0]
             if height := len(cells.get(variables[0], ())):
                 yield {variable: self._series(variable, cells[variable]) for variable in variables}

@@ -59,7 +59,7 @@ class Reading:
         self.problems.add(Problem(self.source, column, cause), cells, len(cells) or 1)
 
     def block_rows(self, columns: int) -> int:
-        return min(max(BLOCK_CELLS // max(columns, 1), 8192), MOST_BLOCK_ROWS)
+        return min(max(BLOCK_CELLS // max(columns, 1), 32_768), MOST_BLOCK_ROWS)
 
     def header_row(self, head: Sequence[Sequence[str]]) -> tuple[tuple[int, int], int]:
         """The row most like the header, after a score with which to compare it to other candidates."""

@@ -215,7 +215,7 @@ class _Body:
         """Past the rows that are compared as text, plain numbers skip the conversion to polars' slower strings."""
         is_past = self._records >= max(HELD_ROWS, RepeatedRows.most_rows(table.num_columns))
         tried = sorted(self._plain) if is_past and self.reading.style.mark == "." else []
-        parsed = over_arrays(_plain_numbers, [table[name] for name in tried], table.num_rows)
+        parsed = over_arrays(_plain_numbers, [table[name] for name in tried], table.num_rows * len(tried))
         numbers = {name: series for name, series in zip(tried, parsed, strict=True) if series is not None}
         if is_past and self.reading.style.mark:
             self._plain = set(numbers)

@@ -101,7 +101,8 @@ def _widths(table: Table) -> list[float]:
 
 def _fill(cell: _Cell, text: str, is_text: bool, is_header: bool, keeps_with_next: bool) -> None:
     paragraph = cell.paragraphs[0]
-    paragraph.style = "Body Text 2"
+    # By its id, since python-docx would search every style for the name, in each cell.
+    paragraph._p.style = "BodyText2"
     paragraph.alignment = WD_ALIGN_PARAGRAPH.LEFT if is_text else WD_ALIGN_PARAGRAPH.RIGHT
     paragraph.paragraph_format.keep_with_next = keeps_with_next
     if text.startswith(INDENT):
