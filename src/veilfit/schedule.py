@@ -4,7 +4,7 @@ Every party runs this on the same totals, so nobody chooses the coefficients tha
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast, get_args
 
@@ -108,15 +108,20 @@ class Schedule:
             for stage in self.stages
         }
 
-    def parts(self, statistic: AnyStatistic, keys: Iterable[SumKey]) -> list[SumKey]:
-        name, cohort = statistic.name, self.statistics[statistic]
-        return [Part(name, key, cohort) for key in keys]
-
     def joined(self, by_statistic: Mapping[AnyStatistic, Mapping[SumKey, Value]]) -> dict[SumKey, Value]:
         joined: dict[SumKey, Value] = {}
         for statistic, own in by_statistic.items():
-            joined.update(zip(self.parts(statistic, own), own.values(), strict=True))
+            joined.update(zip(map(self._parts[statistic].__getitem__, own), own.values(), strict=True))
         return joined
+
+    @cached_property
+    def _parts(self) -> dict[AnyStatistic, dict[SumKey, Part]]:
+        """Made once, since a screen has tens of thousands."""
+        parts = {}
+        for statistic, cohort in self.statistics.items():
+            name = statistic.name
+            parts[statistic] = {key: Part(name, key, cohort) for key in statistic.layout}
+        return parts
 
     def begin(self) -> "RoundState":
         return RoundState(self)

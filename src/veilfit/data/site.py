@@ -71,9 +71,10 @@ class Vocabulary:
         self.flags: dict[str, dict[str, int]] = {}
         """For a column of numbers, the words that stand for 0 and 1."""
         self.missing: dict[str, set[str]] = {}
+        common = {*map(level_key, [*ALWAYS_MISSING, *missing])}
         for name, column in self.columns.items():
             local = spellings.get(name_key(name), {})
-            gaps = {*map(level_key, [*ALWAYS_MISSING, *missing, *column.missing, *codes.get(name_key(name), ())])}
+            gaps = common.union(map(level_key, [*column.missing, *codes.get(name_key(name), ())]))
             known = _levels(column, local)
             self.missing[name] = gaps - known.keys()
             implied = _implied_flags(known) if column.levels else FLAGS

@@ -171,14 +171,22 @@ class _Records:
             return
         for at in range(max(len(self.rows) - _FOOTER_ROWS, _FOOTER_ROWS), len(self.rows)):
             above, cells = np.arange(at), [text[at] for text in self.labels]
-            sums = [*self._matches(at, above, [lambda values: [values.sum()]])]
-            means = [*self._matches(at, above, [lambda values: [values.mean()]])]
             is_odd = any(
                 not is_number(text[at]) and all(map(is_number, text[max(at - 20, 0) : at])) for text in self.labels[:2]
             )
-            is_sum = sums and all(sums) and any(self._towers(at, above)) and (is_odd or len(sums) > 1)
-            if is_sum or (is_odd and len(means) > 1 and all(means)):
+            sums, means = (self._all_matching(at, above, statistic) for statistic in (np.sum, np.mean))
+            is_sum = sums and any(self._towers(at, above)) and (is_odd or sums > 1)
+            if is_sum or (is_odd and means > 1):
                 yield int(self.rows[at]), next((cell for cell in cells if cell.strip() and not is_number(cell)), "")
+
+    def _all_matching(self, at: int, scope: np.ndarray, statistic: Callable[[Floats], np.floating]) -> int:
+        """How many columns can be compared, if the row is this statistic in all of them."""
+        count = 0
+        for is_match in self._matches(at, scope, [lambda values: [statistic(values)]]):
+            if not is_match:
+                return 0
+            count += 1
+        return count
 
     def _compared(self, at: int, scope: np.ndarray) -> Iterator[tuple[float, Floats]]:
         for values in self.columns:

@@ -66,10 +66,11 @@ class Reading:
         wanted = set(self.vocabulary.headers.values()) if self.vocabulary else set()
         filled = [sum(bool(cell.strip()) for cell in row) for row in head]
         usual = max(Counter(filter(None, filled)).items(), key=lambda each: each[::-1], default=(0, 0))[0]
-        scores = [
-            (len(wanted.intersection(map(header_key, row))), min(count, usual))
-            for row, count in zip(head, filled, strict=True)
-        ]
+        scores: list[tuple[int, int]] = []
+        for row, count in zip(head, filled, strict=True):
+            scores.append((len(wanted.intersection(map(header_key, row))), min(count, usual)))
+            if scores[-1] == (len(wanted), usual):
+                break
         best = max(scores, default=(0, 0))
         at = scores.index(best) if scores else 0
         if scores and not best[0] and not is_heading(head[at]):

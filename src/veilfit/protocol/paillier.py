@@ -60,26 +60,26 @@ class PrivateKey:
 
     def encrypt(self, plaintexts: Sequence[int]) -> bytes:
         """As the public key would, in under a third of the time, since the primes are known."""
-        return self.public.join(_on_all_cores(self._encrypted, plaintexts))
+        (p, q), public = self._primes, phe.PaillierPublicKey(self.public.n)
+        lifting = gmpy2.invert(p * p, q * q) * p * p
+
+        def encrypted(plaintext: int) -> int:
+            # Mod p², the n-th powers are the p-th powers. So a random one mod n² comes from two of half the size.
+            mod_p, mod_q = (gmpy2.powmod(1 + secrets.randbelow(prime - 1), prime, prime * prime) for prime in (p, q))
+            return int(public.raw_encrypt(plaintext, r_value=1) * (mod_p + (mod_q - mod_p) * lifting) % public.nsquare)
+
+        return self.public.join(_on_all_cores(encrypted, plaintexts))
 
     def decrypt(self, ciphertexts: bytes) -> list[int]:
         return _on_all_cores(self._key.raw_decrypt, self.public.split(ciphertexts))
 
     @cached_property
-    def _key(self) -> phe.PaillierPrivateKey:
-        p, n = int.from_bytes(self.prime), self.public.n
-        return phe.PaillierPrivateKey(phe.PaillierPublicKey(n), p, n // p)
+    def _primes(self) -> tuple[int, int]:
+        return int.from_bytes(self.prime), self.public.n // int.from_bytes(self.prime)
 
     @cached_property
-    def _lifting(self) -> int:
-        return int(gmpy2.invert(self._key.psquare, self._key.qsquare))
-
-    def _encrypted(self, plaintext: int) -> int:
-        """Mod p², the n-th powers are the p-th powers. So a random one mod n² comes from two of half the size."""
-        key, public = self._key, self._key.public_key
-        mod_p, mod_q = (gmpy2.powmod(1 + secrets.randbelow(prime - 1), prime, prime**2) for prime in (key.p, key.q))
-        blinding = mod_p + (mod_q - mod_p) * self._lifting % key.qsquare * key.psquare
-        return int(public.raw_encrypt(plaintext, r_value=1) * blinding % public.nsquare)
+    def _key(self) -> phe.PaillierPrivateKey:
+        return phe.PaillierPrivateKey(phe.PaillierPublicKey(self.public.n), *self._primes)
 
 
 def _on_all_cores(function: Callable[[int], int], items: Sequence[int]) -> list[int]:

@@ -160,7 +160,9 @@ def to_units(layout: Layout, sums: SiteSums, owners: int) -> list[int]:
     """Rounds each sum once. Refuses what could overflow when pooled, or would lose accuracy."""
     units, too_large, too_small = [], [], []
     for key, slot in layout.items():
-        exact = sums.get(key, 0) / slot.unit if slot.decimals else sums.get(key, 0)
+        exact = sums.get(key, 0)
+        if slot.decimals:
+            exact /= slot.unit
         units.append(round(exact))
         if not slot.holds(units[-1], owners):
             too_large.append((slot, abs(Fraction(exact)) * owners / slot.limit))
