@@ -1,4 +1,4 @@
-"""One logistic study through whichever veilfit is on the path: whole_study.py RPC FORMULA FILE... It prints JSON."""
+"""One study through whichever veilfit is on the path: whole_study.py RPC STUDY_AS_JSON FILE... It prints JSON."""
 
 import json
 import logging
@@ -7,11 +7,10 @@ import time
 
 import veilfit
 
-rpc, formula, *paths = sys.argv[1:]
+rpc, study, *paths = sys.argv[1:]
 logging.getLogger("veilfit").setLevel(logging.ERROR)
-study = {"title": "A study", "models": {"main": {"formula": formula, "family": "binomial"}}}
 rehearse = veilfit.rehearse
 started = time.perf_counter()
-analysis = rehearse(study, paths, rpc=rpc)
+analysis = rehearse(json.loads(study), paths, rpc=rpc)
 seconds = time.perf_counter() - started
 print(json.dumps({"rounds": analysis.rounds, "gas": max(analysis.gas["submit"]), "seconds": seconds}))
