@@ -17,8 +17,8 @@ from build_artifact import ROOT
 from measure import PEERS, chain, run, scratch, seconds, table, timed, verdict
 from safeguards import in_the_clear
 from support.clinic import pooled_fit
-from support.multisite import REAL_STUDIES
-from support.r_cases import CASES, LUNG_BREAKS, answer, lung
+from support.multisite import REAL_STUDIES, RealStudy
+from support.r_cases import CASES, LUNG_BREAKS, SEIZURES, answer, epil, lung
 from support.world import MemoryChannel, World, described, split
 
 from veilfit.owner.session import Done, advance
@@ -60,42 +60,57 @@ def irls_iterations(formula, frame, family):
     return model.fit(atol=0, rtol=1e-8).fit_history["iteration"]
 
 
-def logistic_rounds():
-    """Rounds and gas of a logistic study"""
-    rows, ratios = [], []
-    with scratch() as folder, chain() as make:
-        rpc = make().rpc
-        for name in RNS_PAPER:
-            frame, formula = logistic_set(name)
-            paths = written(folder, split(frame, 4))
-            runs = [beside_the_baseline(folder, "whole_study.py", rpc, formula, *paths) for _ in range(3)]
+def compared_studies():
+    """Each with its sites, and the iterations that `glm` takes on the pooled rows."""
+    for name in RNS_PAPER:
+        frame, formula = logistic_set(name)
+        yield name, described(formula, "binomial"), split(frame, 4), irls_iterations(formula, frame, "binomial")
+    poisson = RealStudy(epil(), SEIZURES, "poisson", {"trt": {"levels": ["placebo", "progabide"]}})
+    for name, real in [*((name, REAL_STUDIES[name]()) for name in ("heart", "indo_rct", "lung")), ("epil", poisson)]:
+        iterations = irls_iterations(real.formula, real.coded(real.complete), real.family)
+        yield name, described(real.formula, real.family, columns=real.columns), real.sites, iterations
+
+
+def study_costs():
+    """What a study costs"""
+    rows, ratios = [], {}
+    with scratch() as folder:
+        for name, settings, sites, iterations in compared_studies():
+            arguments = json.dumps(settings | {"key_bits": 3072}), *written(folder, sites)
+            # A node slows as its chain grows, so each study gets a new one.
+            with chain() as make:
+                runs = [beside_the_baseline(folder, "whole_study.py", make().rpc, *arguments) for _ in range(3)]
             old, new = (sorted(own, key=lambda run: run["seconds"])[1] for own in zip(*runs, strict=True))
-            ratios.append(old["gas"] / new["gas"])
-            speed = old["seconds"] / new["seconds"]
+            ratios[name], speed = old["gas"] / new["gas"], old["seconds"] / new["seconds"]
             rows.append(
                 [
                     name,
-                    f"{new['rounds']} ({old['rounds']}; {irls_iterations(formula, frame, 'binomial') + 1})",
+                    len(sites),
+                    f"{new['rounds']} ({old['rounds']}; {iterations + 1})",
                     f"{new['gas']:,} ({old['gas']:,})",
-                    f"{ratios[-1]:.1f}×",
+                    f"{ratios[name]:.2f}×",
                     f"{timed(new['seconds'])} ({timed(old['seconds'])})",
                     f"{speed:.1f}×" + (f"; {verdict(speed >= 3, '3×')}" if name == "nhanes3" else ""),
                 ]
             )
+    with scratch() as folder, chain() as make:
+        rpc = make().rpc
         rng = np.random.default_rng(0)
         wide = pd.DataFrame(rng.normal(size=(6000, 50)).round(3)).add_prefix("x")
         formula, wide["y"] = "y ~ " + " + ".join(wide), rng.binomial(1, 1 / (1 + np.exp(-wide.sum(axis=1) / 8)))
         paths = written(folder, split(wide))
         runs = [beside_the_baseline(folder, "owners_round.py", rpc, formula, *paths) for _ in range(3)]
         old, new = (np.array(sorted(own, key=statistics.mean)[1]) for own in zip(*runs, strict=True))
-        before, after = old.mean(), new.mean()
+    before, after, short = old.mean(), new.mean(), [name for name, ratio in ratios.items() if ratio < 2]
     return [
-        f"Four owners on Anvil at 3072 bits with default settings, all on one machine, from deployment to the fit. In "
+        "On Anvil at 3072 bits with default settings and all parties on one machine, from deployment to the fit. In "
         f"brackets is the first release, commit {BASELINE}, which had no screen; for rounds, also the iterations of "
-        "`glm`'s method plus a screen, which is what DataSHIELD needs. nhanes3 is without x12 to x14, which "
-        "separate it.",
-        table(["Set", "Rounds", "Gas per owner", "Less gas", "Time", "Faster"], rows),
-        f"Gas is {statistics.median(ratios):.1f}× less at the median ({verdict(min(ratios) >= 2, '2× on every set')}). "
+        "`glm`'s method plus a screen, which is what DataSHIELD needs. epil is Poisson and the rest are logistic. "
+        "nhanes3 is without x12 to x14, which separate it.",
+        table(["Set", "Sites", "Rounds", "Gas per owner", "Less gas", "Time", "Faster"], rows),
+        f"Gas is {statistics.median(ratios.values()):.1f}× less at the median "
+        f"({verdict(not short, '2× on every set')}{' on ' + ' and '.join(short) if short else ''}). "
+        "A round costs at least one transaction and one ciphertext, so a model of few terms gains least.",
         f"With 50 predictors and 2,000 rows, an offline owner's `submit` through the API takes {timed(after)} for the "
         f"mean round, against {timed(before)}: {before / after:.1f}× faster ({verdict(before / after >= 5, '5×')}). "
         f"Its slowest round takes {timed(new.max())} against {timed(old.max())}, and all its rounds {timed(new.sum())} "
@@ -104,11 +119,7 @@ def logistic_rounds():
 
 
 def other_rounds():
-    """Rounds on real multi-site data"""
-    studies = {}
-    for name in ("heart", "indo_rct", "lung", "Contraception"):
-        real = REAL_STUDIES[name]()
-        studies[f"{name}, logistic"] = real.settings(), real.sites, None
+    """Survival, counts and mixed models"""
     labels = {
         "poisson clustered": "epil, Poisson with clusters",
         "lung within": "lung, Cox within sites",
@@ -122,7 +133,7 @@ def other_rounds():
         "logistic mixed": "Contraception, logistic mixed",
         "poisson mixed": "epil, Poisson mixed",
     }
-    studies |= {label: (CASES[name].settings(), CASES[name].sites, answer(name)) for name, label in labels.items()}
+    studies = {label: (CASES[name].settings(), CASES[name].sites, answer(name)) for name, label in labels.items()}
     rows, plain = [], []
     with scratch() as folder:
         for position, (label, (settings, sites, expected)) in enumerate(studies.items()):
@@ -130,15 +141,15 @@ def other_rounds():
             study = world.draw_up(settings)
             reviews = [world.check(study, own, index) for index, own in enumerate(sites)]
             states = [in_the_clear(reviews) for _ in range(10)]
-            fits, cells = [state.outcomes()[0].estimates["main"] for state in states], ["", "", ""]
-            if expected:
-                moved = [abs((fit.values - expected["estimates"]) / expected["errors"]).max() for fit in fits]
-                errors = [abs(np.sqrt(fit.covariance.diagonal()) / expected["errors"] - 1).max() for fit in fits]
-                cells = [f"{np.median(moved):.3f}, {max(moved):.3f}", f"{max(errors):.1%}", ""]
+            fits = [state.outcomes()[0].estimates["main"] for state in states]
+            moved = [abs((fit.values - expected["estimates"]) / expected["errors"]).max() for fit in fits]
+            errors = [abs(np.sqrt(fit.covariance.diagonal()) / expected["errors"] - 1).max() for fit in fits]
+            cells = [f"{np.median(moved):.3f}, {max(moved):.3f}", f"{max(errors):.1%}", ""]
             if fits[0].random_effect:
                 cells[2] = f"{max(abs(fit.random_effect.sd / expected['sd'][0] - 1) for fit in fits):.1%}"
             rounds = max(state.round for state in states)
-            plain += [rounds] * ("mixed" not in label and "negative" not in label)
+            if "mixed" not in label and "negative" not in label:
+                plain.append(rounds)
             rows.append([label, len(sites), rounds, *cells])
     return [
         "Default rules and no waiver, over ten draws of the owners' secrets, with the owners' own code but no "
@@ -147,7 +158,7 @@ def other_rounds():
         "pooled rows "
         "(`tests/references/answers.R`), in R's standard errors; a pooled Cox model is beside `coxph`.",
         table(["Study", "Sites", "Rounds", "Estimate: median, worst", "Error, worst", "Random SD, worst"], rows),
-        f"Logistic, Poisson and Cox studies take {statistics.median(plain):g} rounds at the median and {max(plain)} at "
+        f"The Poisson and Cox studies take {statistics.median(plain):g} rounds at the median and {max(plain)} at "
         f"most ({verdict(max(plain) <= 5 and statistics.median(plain) <= 4, '4 and 5')}).",
     ]
 

@@ -22,15 +22,22 @@ from build_artifact import ROOT
 # What a user decides by comes first.
 PAGES = {
     "Performance": [
-        rounds.logistic_rounds,
-        rounds.other_rounds,
+        rounds.study_costs,
         safeguards.safeguards,
-        gas.gas,
+        rounds.other_rounds,
         owner.reading,
         rounds.large_sites,
     ],
     "Timings": [features.features, features.page, scaling.commands, owner.inputs, rounds.many_owners, scaling.scaling],
-    "Comparisons": [accuracy.nist, accuracy.logistic, rounds.curves, owner.encrypting, gas.waiting, gas.paper_tables],
+    "Comparisons": [
+        accuracy.nist,
+        accuracy.logistic,
+        rounds.curves,
+        gas.gas,
+        gas.waiting,
+        gas.paper_tables,
+        owner.encrypting,
+    ],
     "Outsourcing figures": [outsourcing.outsourcing, outsourcing.masking],
 }
 

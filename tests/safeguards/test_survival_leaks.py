@@ -33,7 +33,7 @@ def curves(**breaks):
 def natural_information(step, sums):
     size = len(step.trial.point)
     along = np.array(
-        [[float(sums[Entry("information", min(i, j), max(i, j))]) for j in range(size)] for i in range(size)]
+        [[float(sums.get(Entry("information", min(i, j), max(i, j)), 0)) for j in range(size)] for i in range(size)]
     )
     inverse = np.linalg.inv(step.trial.axes)
     return inverse.T @ along @ inverse

@@ -48,6 +48,11 @@ class Trial:
     axes: Floats
     """Directions in which the last information was the identity. Sums along them need few digits."""
 
+    def leading_axes(self, size: int) -> Floats:
+        """The same for the first parameters alone, with the rest held where they are."""
+        upper = np.linalg.qr(np.linalg.inv(self.axes)[:, :size]).R
+        return np.asarray(np.linalg.inv(upper) * np.sign(upper.diagonal()))
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -87,6 +92,8 @@ class NewtonFit:
     """From the accepted point to the trial, in Newton steps."""
     extras: int = 0
     """How many of the last parameters are no coefficients. The likelihood need not be concave in those."""
+    has_separate_extras: bool = False
+    """Whether the information between any two of those is zero. The axes then keep it so, and it need not be sent."""
 
     def after_overflow(self) -> "NewtonFit":
         """The sums at the trial were too large for their slots."""
@@ -123,7 +130,8 @@ class NewtonFit:
             if not algebra.is_positive_semidefinite(information, evaluation.information_error):
                 was_indefinite = True
                 continue
-            local_root = algebra.from_floats(_inverse_root(information, evaluation.information_error))
+            first = size - self.extras if self.has_separate_extras else 0
+            local_root = algebra.from_floats(_inverse_root(information, evaluation.information_error, first))
             root = algebra.from_floats(self.trial.axes) * local_root
             whitened_score = local_root.transpose() * evaluation.score
             gain = sum((algebra.fraction(entry) ** 2 for entry in whitened_score.entries()), Fraction(0))
@@ -173,15 +181,15 @@ class NewtonFit:
         return min(2 * self.step_length, _MOST_LENGTHENING, steps_left)
 
 
-def _inverse_root(information: fmpq_mat, error: Fraction) -> Floats:
-    """Adding the totals' error keeps it finite where information has all but vanished."""
+def _inverse_root(information: fmpq_mat, error: Fraction, first: int) -> Floats:
+    """Triangular, from the `first` parameter round. The totals' error keeps it finite where information vanishes."""
     information, size = fmpq_mat(information), information.nrows()
     for j in range(size):
         information[j, j] += algebra.rational(3 * size * error)
-    basis = algebra.orthonormalise(information)
+    basis = algebra.orthonormalise(information, among=[*range(first, size), *range(first)])
     if len(basis.kept) < size:
         raise impossible_totals()
-    return basis.rounded_root(information)
+    return np.roll(basis.rounded_root(information), first, axis=1)
 
 
 def _dot(a: Floats, b: Floats) -> Fraction:

@@ -49,11 +49,13 @@ class PiecewiseLikelihood(HazardLikelihood):
         own, cross = self._information(0)
         information = np.block([[own, cross], [cross.T, np.diag(expected_by_piece)]])
 
-        exposure = self.exposure(Turned(self.columns, axes[: self.size, : self.size]), self.weights * self.expected)
+        exposure = self.exposure(
+            Turned(self.columns, self.step.trial.leading_axes(self.size)), self.weights * self.expected
+        )
         return Derivatives(log_likelihood, -2 * log_likelihood, axes.T @ score, axes.T @ information @ axes, exposure)
 
     def time_trends(self) -> TimeTrends:
-        axes, own_axes = self.step.trial.axes, self.step.trial.axes[: self.size, : self.size]
+        axes, own_axes = self.step.trial.axes, self.step.trial.leading_axes(self.size)
         observed = self.outcomes * self._trends[self.placed.last]
         residuals = observed - self.risks * self.placed.integral(self.hazards * self._trends)
         return TimeTrends(

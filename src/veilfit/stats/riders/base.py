@@ -88,7 +88,12 @@ def rectangle_sums(name: str, array: Floats) -> dict[SumKey, float]:
 
 
 def symmetric(totals: Totals, name: str, size: int) -> list[list[Fraction]]:
-    return [[totals[Entry(name, min(i, j), max(i, j))] for j in range(size)] for i in range(size)]
+    """An entry that the round did not carry is zero."""
+    rows = [[Fraction(0)] * size for _ in range(size)]
+    for entry in triangle(name, size):
+        if entry in totals.layout:
+            rows[entry.row][entry.column] = rows[entry.column][entry.row] = totals[entry]
+    return rows
 
 
 def symmetric_floats(totals: Totals, name: str, size: int) -> Floats:

@@ -50,7 +50,7 @@ class Proportionality(Rider):
         )
         variance = base.symmetric_floats(totals, "trend", size) - explained @ explained.T
         # Each kept column of the design, as a combination of the axes.
-        columns = np.linalg.inv(model.unwhitened_root(axes[:size, :size])[model.kept]).T
+        columns = np.linalg.inv(model.unwhitened_root(finish.step.trial.leading_axes(size))[model.kept]).T
         columns /= np.linalg.norm(columns, axis=1)[:, None]
         terms = [self.design.terms[j] for j in model.kept]
 

@@ -141,7 +141,10 @@ class ModelFit(Statistic[FitState, Step]):
         if not self.model.is_iterated:
             return FitState(model, None, replace(step, wants_derivatives=False, riders_use=0))
         extras = len(step.trial.point) - model.size
-        return FitState(model, NewtonFit(self._tolerance(pooled.ruling), step.trial, extras=extras), step)
+        newton = NewtonFit(
+            self._tolerance(pooled.ruling), step.trial, extras=extras, has_separate_extras=self._has_pieces
+        )
+        return FitState(model, newton, step)
 
     def request(self, state: FitState) -> Step | None:
         return state.step
@@ -160,7 +163,7 @@ class ModelFit(Statistic[FitState, Step]):
 
     def likelihood(self, step: Step, site: SiteRows) -> SiteLikelihood:
         if self.model.times:
-            return (PartialLikelihood if self.spec.site_effects else PiecewiseLikelihood)(self.design, step, site)
+            return (PiecewiseLikelihood if self._has_pieces else PartialLikelihood)(self.design, step, site)
         return (MixedLikelihood if self.model.random else RowLikelihood)(self.design, step, site)
 
     def contribute(self, request: Step, site: SiteRows) -> Sums:
@@ -181,9 +184,9 @@ class ModelFit(Statistic[FitState, Step]):
                 # Models of one outcome share each offset, so that it cancels between them.
                 outcome = f"{self.model.family} {self.model.response_label}"
                 offset = site.count_function_offset(f"deviance of {outcome}")
-                sums = base.triangle_sums(INFORMATION, derivatives.information) | base.rectangle_sums(
-                    SCORE, derivatives.score
-                )
+                information = base.triangle_sums(INFORMATION, derivatives.information)
+                sums = {key: value for key, value in information.items() if key in layout}
+                sums |= base.rectangle_sums(SCORE, derivatives.score)
                 sums |= {
                     LOG_LIKELIHOOD: derivatives.log_likelihood - offset / 2,
                     DEVIANCE: derivatives.deviance + offset,
@@ -264,6 +267,10 @@ class ModelFit(Statistic[FitState, Step]):
         return self.family.extra_sums if self.family.has_dispersion or not self.model.serves else ()
 
     @property
+    def _has_pieces(self) -> bool:
+        return bool(self.model.times) and not self.spec.site_effects
+
+    @property
     def _is_plain_logistic(self) -> bool:
         model = self.model
         return self.family.is_binary and not (model.offsets or model.times or model.random or model.weights)
@@ -275,7 +282,10 @@ class ModelFit(Statistic[FitState, Step]):
         layout: Layout = {OVERFLOWS: count_slot(self.owners)}
         is_wide = self.spec.exact or not self.family.is_binary
         if has_derivatives:
-            layout |= dict.fromkeys(base.triangle(INFORMATION, parameters), slot(10**6 if self.spec.exact else 30))
+            entries = base.triangle(INFORMATION, parameters)
+            if self._has_pieces:
+                entries = [entry for entry in entries if entry.row < size or entry.row == entry.column]
+            layout |= dict.fromkeys(entries, slot(10**6 if self.spec.exact else 30))
             layout |= dict.fromkeys(
                 base.rectangle(SCORE, parameters), slot(10**10 if is_wide else 10**5, finer=3 if is_wide else 2)
             )
