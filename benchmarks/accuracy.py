@@ -95,7 +95,7 @@ def logistic():
             scores = []
             for fold in range(5):
                 held, rest = frame[frame.index % 5 == fold], frame[frame.index % 5 != fold]
-                fit = veilfit.rehearse(described(formula, "binomial"), split(rest, 4), rpc=rpc)["main"]
+                fit = veilfit.rehearse(described(formula, "binomial", exact=True), split(rest, 4), rpc=rpc)["main"]
                 chances = fit.predict(held).prediction
                 scores.append([auc(held.y, chances), ((chances >= 0.5) == held.y).mean()])
             folds.append([name, *(f"{each:.4f}" for each in (*np.mean(scores, axis=0), *published))])
@@ -107,7 +107,7 @@ def logistic():
         table(
             ["Set", "Rows", "Rounds", "Digits, estimates", "Digits, errors", "Gas per owner", "Time", "Target"], exact
         ),
-        "Five-fold cross-validation through the protocol, with row i in fold i mod 5, beside Table 5 of Cortés-Mendoza "
+        "Five-fold cross-validation of such fits, with row i in fold i mod 5, beside Table 5 of Cortés-Mendoza "
         "et al. **The folds differ**: the paper's are random, and on the small sets that matters more than the method. "
         "nhanes3 is also without x4 here, which separates one fold.",
         table(["Set", "AUC", "Accuracy", "RNS paper, AUC", "RNS paper, accuracy"], folds),

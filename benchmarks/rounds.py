@@ -14,7 +14,7 @@ import pandas as pd
 import statsmodels.api as sm
 from accuracy import RNS_PAPER, logistic_set
 from build_artifact import ROOT
-from measure import PEERS, chain, run, scratch, seconds, table, timed, verdict
+from measure import PEERS, chain, run, scratch, seconds, side_by_side, table, timed, verdict
 from safeguards import in_the_clear
 from support.clinic import pooled_fit
 from support.multisite import REAL_STUDIES, RealStudy
@@ -179,7 +179,8 @@ def large_sites():
     with scratch() as folder, warnings.catch_warnings(action="ignore"):
         cox, mixed = map(float, run("Rscript", PEERS / "one_iteration.R", *written(folder, sites[:1])).split())
         glm = sm.GLM(sites[0].y, sm.add_constant(sites[0].iloc[:, :10]), sm.families.Binomial())
-        logistic = (seconds(lambda: glm.fit(maxiter=3)) - seconds(lambda: glm.fit(maxiter=1))) / 2
+        one, three = side_by_side(lambda: glm.fit(maxiter=1), lambda: glm.fit(maxiter=3), repeats=3)
+        logistic = (three - one) / 2
         studies = {
             "Logistic": (described(f"y ~ {TERMS}", "binomial"), "statsmodels' GLM", logistic),
             "Cox within sites": (described(f"Surv(t, y) ~ {TERMS}", "cox", site_effects=True), "`coxph.fit`", cox),
@@ -188,8 +189,10 @@ def large_sites():
         }
         world, rows = World(folder), []
         for label, (settings, peer, theirs) in studies.items():
-            study, times = world.draw_up(settings), []
-            in_the_clear([world.check(study, own, index) for index, own in enumerate(sites)], times=times)
+            study, runs = world.draw_up(settings), [[], [], []]
+            for times in runs:
+                in_the_clear([world.check(study, own, index) for index, own in enumerate(sites)], times=times)
+            times = sorted(runs, key=sum)[1]
             step = statistics.mean(times[3:])
             ratio = f"{theirs / step:.1f}×; {verdict(theirs / step >= 2, '2×')}"
             rows.append([label, *map(timed, (*times[:3], step)), f"{peer}: {timed(theirs)}", ratio])

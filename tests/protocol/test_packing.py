@@ -59,7 +59,7 @@ def test_encrypting_with_the_primes_gives_standard_ciphertexts_that_never_repeat
     key = paillier_key()
     n, p = key.public.n, int.from_bytes(key.prime)
     plaintexts = [0, 0, 0, 0, 1, n // 2, n - 1]
-    ciphertexts = key.public.split(key.encrypt(plaintexts))
+    ciphertexts = key.public.split(key.public.encrypt(plaintexts, key.blindings(7)))
     reference = phe.PaillierPrivateKey(phe.PaillierPublicKey(n), p, n // p)
     assert list(map(reference.raw_decrypt, ciphertexts)) == plaintexts
     # A blinding that was fixed mod either prime would give that prime away to anyone.

@@ -73,7 +73,7 @@ def repeated_work_shared():
     """Owners in one process check and decrypt each total once between them, and reuse one blinding factor."""
     checked = set()
 
-    def encrypt(key, plaintexts):
+    def encrypt(key, plaintexts, blindings=None):
         return key.join((1 + plaintext * key.n) * _blinding(key.n) % key.n**2 for plaintext in plaintexts)
 
     def check(submission, study):
@@ -83,7 +83,7 @@ def repeated_work_shared():
 
     with (
         mock.patch.object(PublicKey, "encrypt", encrypt),
-        mock.patch.object(PrivateKey, "encrypt", lambda key, plaintexts: encrypt(key.public, plaintexts)),
+        mock.patch.object(PrivateKey, "blindings", lambda key, count: None),
         mock.patch.object(PublicKey, "multiply", _once(PublicKey.multiply)),
         mock.patch.object(PrivateKey, "decrypt", functools.cache(PrivateKey.decrypt)),
         mock.patch.object(PrivateKey, "__post_init__", functools.cache(PrivateKey.__post_init__)),

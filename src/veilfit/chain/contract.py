@@ -23,7 +23,7 @@ _ADVICE = {
     "NotOnRoster": "the signer is not on the study's roster. Check --home",
     "AlreadySubmitted": "it holds another submission from this signer. See `veilfit status`",
     "AlreadyDeclined": "this owner has declined the study. Wait for a new one",
-    "PastDeadline": "the deadline has passed. The submission stays padded for good",
+    "PastDeadline": "the deadline has passed. The submission can never be read",
     "WrongRound": "the signer's previous round is not in. Send that first",
     "WrongSet": "the round closed with another set of owners. See `veilfit status`",
     "NotAsSubmitted": "it holds other submissions than these. Run the command again, or use another --rpc",

@@ -4,6 +4,7 @@ The CLI, offline files, rehearsals and tests all drive it, through `advance`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -22,7 +23,6 @@ from veilfit.safeguards.guarded_site import guarded_cohorts
 from veilfit.safeguards.policy import Finding, Policy
 from veilfit.safeguards.reuse import Contribution
 from veilfit.schedule import RoundState
-from veilfit.stats.sums.slots import SiteSums
 
 Enforcement = Callable[[Iterable[Finding], Policy], None]
 
@@ -143,7 +143,7 @@ class Session:
         cohorts = self._rows()
         for rows in cohorts:
             rows.note_unsettled(state.unsettled)
-        message = self._submission(state.contribution(cohorts))
+        message = self._submission(cohorts)
         fields: dict[str, object] = {"kind": state.stage, "round": state.round, "waivers": self.policy.waive}
         if state.stage != "steps":
             first, *others = map(self._contribution, cohorts)
@@ -159,12 +159,17 @@ class Session:
             )
         return standing.submission
 
-    def _submission(self, sums: SiteSums) -> Submission:
-        study, identity = self.study, self.home.identity
+    def _submission(self, cohorts: list[GuardedRows]) -> Submission:
+        study, identity, state = self.study, self.home.identity, self.state
         if not study.terms.spec.has_rounds:
-            return make_submission(study, identity, 1, NO_INPUT, sums, study.packing(1).narrowed(self.state.layout))
-        rounds = self.transcript
-        return make_submission(study, identity, self.state.round, rounds.input, sums, rounds.packing, rounds.key)
+            packing = study.packing(1).narrowed(state.layout)
+            return make_submission(study, identity, 1, NO_INPUT, state.contribution(cohorts), packing)
+        transcript = self.transcript
+        with ThreadPoolExecutor(1) as pool:
+            # They do not depend on the sums, so they are made meanwhile.
+            blindings = pool.submit(transcript.key.blindings, transcript.packing.size)
+            sums = state.contribution(cohorts)
+            return make_submission(study, identity, state.round, transcript.input, sums, transcript.packing, blindings)
 
     def _rows(self) -> list[GuardedRows]:
         screens, policy = self.state.screens, self.policy

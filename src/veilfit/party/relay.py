@@ -133,7 +133,7 @@ def _admissible(
         if receipt >= DECLINED:
             fault = "the owner has declined" if receipt == DECLINED else "another reply of this owner is in"
         elif is_late:
-            fault = "the deadline has passed, so it stays padded for good"
+            fault = "the deadline has passed, so it can never be read"
         elif previous and not is_digest(previous[submission.signer]):
             fault = f"relay this owner's reply for round {number - 1} first"
         else:

@@ -1,5 +1,6 @@
 """Standard Paillier (g = n + 1) through phe's raw calls, with ciphertexts as fixed-width bytes."""
 
+import itertools
 import secrets
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from veilfit.cores import on_all_cores
 from veilfit.errors import StudyError
 
 KEY_BITS = (2048, 3072)
+_LOT = 5
+"""Powers to a task. Fewer would wait for the interpreter's lock, and more would leave cores idle."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,13 @@ class PublicKey:
     def join(self, ciphertexts: Iterable[int]) -> bytes:
         return b"".join(int(ciphertext).to_bytes(self.width) for ciphertext in ciphertexts)
 
-    def encrypt(self, plaintexts: Sequence[int]) -> bytes:
-        return self.join(_on_all_cores(phe.PaillierPublicKey(self.n).raw_encrypt, plaintexts))
+    def encrypt(self, plaintexts: Sequence[int], blindings: Sequence[int] | None = None) -> bytes:
+        """`blindings` are from `PrivateKey.blindings`, and must never be used again."""
+        key = phe.PaillierPublicKey(self.n)
+        if blindings is None:
+            return self.join(_on_all_cores(key.raw_encrypt, plaintexts))
+        pairs = zip(plaintexts, blindings, strict=True)
+        return self.join(gmpy2.mpz(blinding) * key.raw_encrypt(plain, 1) % key.nsquare for plain, blinding in pairs)
 
     def multiply(self, submissions: Sequence[bytes]) -> bytes:
         """What the contract's `aggregate` computes."""
@@ -58,17 +66,19 @@ class PrivateKey:
         public, private = phe.generate_paillier_keypair(n_length=bits)
         return cls(PublicKey(public.n), private.p.to_bytes(bits // 16))
 
-    def encrypt(self, plaintexts: Sequence[int]) -> bytes:
-        """As the public key would, in under a third of the time, since the primes are known."""
-        (p, q), public = self._primes, phe.PaillierPublicKey(self.public.n)
-        lifting = gmpy2.invert(p * p, q * q) * p * p
+    def blindings(self, count: int) -> list[int]:
+        """Random n-th powers mod n², which are the costly part of encrypting. With the primes they cost a third."""
 
-        def encrypted(plaintext: int) -> int:
-            # Mod p², the n-th powers are the p-th powers. So a random one mod n² comes from two of half the size.
-            mod_p, mod_q = (gmpy2.powmod(1 + secrets.randbelow(prime - 1), prime, prime * prime) for prime in (p, q))
-            return int(public.raw_encrypt(plaintext, r_value=1) * (mod_p + (mod_q - mod_p) * lifting) % public.nsquare)
+        def random_powers(lot: tuple[int, int]) -> list[gmpy2.mpz]:
+            # Mod p², the n-th powers are the p-th powers. This call lets go of the interpreter's lock.
+            prime, size = lot
+            bases = [1 + secrets.randbelow(prime - 1) for _ in range(size)]
+            return list(gmpy2.powmod_base_list(bases, prime, prime * prime))
 
-        return self.public.join(_on_all_cores(encrypted, plaintexts))
+        (p, q), sizes = self._primes, [min(count - start, _LOT) for start in range(0, count, _LOT)]
+        powers = list(itertools.chain(*on_all_cores(random_powers, list(itertools.product((p, q), sizes)))))
+        lifting, halves = gmpy2.invert(p * p, q * q), zip(powers[:count], powers[count:], strict=True)
+        return [int(mod_p + (mod_q - mod_p) * lifting % (q * q) * p * p) for mod_p, mod_q in halves]
 
     def decrypt(self, ciphertexts: bytes) -> list[int]:
         return _on_all_cores(self._key.raw_decrypt, self.public.split(ciphertexts))

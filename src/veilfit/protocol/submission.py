@@ -1,6 +1,7 @@
 """Signed submissions: how an owner or a guardian makes one, and how anyone checks it."""
 
 from collections.abc import Iterable
+from concurrent.futures import Future
 from typing import Annotated
 
 from eth_utils.crypto import keccak
@@ -12,7 +13,6 @@ from veilfit.protocol.formats import Address, Blob, Document, Hash, Key, Signatu
 from veilfit.protocol.identity import Identity
 from veilfit.protocol.packing import Packing
 from veilfit.protocol.pads import Pads
-from veilfit.protocol.paillier import PrivateKey
 from veilfit.protocol.study import MAX_OWNERS, NO_INPUT, RELEASE_ROUND, Study, ascending
 from veilfit.stats.sums.slots import SiteSums, to_units
 
@@ -79,9 +79,9 @@ def make_submission(
     round_input: bytes,
     sums: SiteSums,
     packing: Packing | None = None,
-    key: PrivateKey | None = None,
+    blindings: Future[list[int]] | None = None,
 ) -> Submission:
-    """`packing` is this round's, if it carries less than its stage can. An owner who holds `key` encrypts faster."""
+    """`packing` is this round's, if it carries less than its stage can. `blindings` may still be under way."""
     if study.version == 1:
         raise PrivacyError(FORMAT_1_IS_CLOSED)
     terms = study.terms
@@ -92,7 +92,8 @@ def make_submission(
     net = pads.net(owner, terms.guardians) if terms.guardians else pads.net(owner, terms.owners, terms.owners)
     packed = packing.pack(units)
     padded = [(plaintext + pad) % pads.n for plaintext, pad in zip(packed, net, strict=True)]
-    return _signed(study, owner, round_number, round_input, (key or study.outline.key).encrypt(padded))
+    ciphertexts = study.outline.key.encrypt(padded, blindings.result() if blindings else None)
+    return _signed(study, owner, round_number, round_input, ciphertexts)
 
 
 def make_release(study: Study, guardian: Identity, included: list[str]) -> Submission:

@@ -47,6 +47,8 @@ class RiskSets:
         self.until = _times_passed(self.times, self.stops)
         self.since = None if self.starts is None else _times_passed(self.times, self.starts)
         """A row is at risk at the event times from `since` up to but not including `until`."""
+        self._exits = 2 * self.until + (events[rows] != 0)
+        """Each row's time of leaving and whether it died then, so that one pass over the rows serves both."""
 
     @classmethod
     def by_stratum(cls, follow_up: FollowUp, events: Floats) -> list["RiskSets"]:
@@ -60,22 +62,21 @@ class RiskSets:
 
     def at_risk(self, amounts: Floats) -> Floats:
         """For each event, the total over its risk set."""
-        leaving = np.bincount(self.until, amounts, len(self.times) + 1)
+        censored, dying = np.bincount(self._exits, amounts, 2 * len(self.times) + 2).reshape(-1, 2).T
+        leaving = censored + dying
         if self.since is not None:
             leaving -= np.bincount(self.since, amounts, len(self.times) + 1)
         totals = np.cumsum(leaving[:0:-1])[::-1]
         if len(self.times) == len(self.dying):
             return np.asarray(totals, np.float64)
-        return np.asarray(
-            totals[self.time_of] - self.gone * np.add.reduceat(amounts[self.dying], self.first)[self.time_of]
-        )
+        return np.asarray(totals.take(self.time_of) - self.gone * dying[1:].take(self.time_of))
 
     def while_at_risk(self, amounts: Floats) -> Floats:
         """For each row, the total over the events for which it is at risk."""
         running = np.concatenate([[0], np.cumsum(np.add.reduceat(amounts, self.first))])
-        totals = running[self.until] if self.since is None else running[self.until] - running[self.since]
-        totals[self.dying] -= np.add.reduceat(amounts * self.gone, self.first)[self.time_of]
-        return np.asarray(totals)
+        by_exit = np.repeat(running, 2)
+        by_exit[3::2] -= np.add.reduceat(amounts * self.gone, self.first)
+        return np.asarray(by_exit.take(self._exits) - (0 if self.since is None else running.take(self.since)))
 
 
 def _times_passed(times: Floats, moments: Floats) -> Positions:
