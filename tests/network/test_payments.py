@@ -58,6 +58,22 @@ def test_a_deployment_whose_receipt_never_comes_is_found_by_the_rerun(make_world
     assert paid(proxy, world.researcher) == 1
 
 
+def test_a_node_that_misreports_the_contracts_code_costs_no_second_deployment(make_world, proxy):
+    world = funded(proxy, make_world(proxy.url))
+    first = veilfit.deploy(home=world.researcher, rpc=proxy.url)
+    proxy.faults = [lambda method, params, forward: {"result": "0x6001"} if method == "eth_getCode" else forward()]
+    assert veilfit.deploy(home=world.researcher, rpc=proxy.url) == first
+    assert paid(proxy, world.researcher) == 1
+
+
+def test_a_home_that_knows_two_contracts_keeps_to_one(make_world, proxy):
+    world = make_world(proxy.url)
+    first, second = (veilfit.deploy(home=home, rpc=proxy.url) for home in (world.researcher, world.owners[0]))
+    world.researcher.note("contract/31337", second, True)
+    assert {veilfit.deploy(home=world.researcher, rpc=proxy.url) for _ in range(3)} == {first}
+    assert world.open().terms.contract == first
+
+
 def test_a_rerun_behind_a_node_whose_state_lags_pays_nothing(proxied, proxy):
     world = proxied()
     study, before = world.open(), proxy.ask("eth_blockNumber")

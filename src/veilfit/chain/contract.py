@@ -49,8 +49,8 @@ def calldata(function: str, *arguments: object) -> bytes:
     return selector + encode(abi.get_abi_input_types(element(function)), arguments)
 
 
-def is_deployed(node: Node, address: str, block: str = "latest") -> bool:
-    return node.data("eth_getCode", address, block) == from_hex(artifact()["runtime"])
+def is_deployed(node: Node, address: str) -> bool:
+    return node.data("eth_getCode", address, "latest") == from_hex(artifact()["runtime"])
 
 
 class NoResult(ChainError):

@@ -31,16 +31,17 @@ def deploy(wallet: Wallet, lost: Sequence[str]) -> str:
         attempts = step.attempts
         return created_address(wallet.address, attempts.nonce) if attempts else None
 
-    def is_done(block: str = "latest") -> bool:
+    def is_done() -> bool:
         created = address()
-        return created is not None and is_deployed(node, created, block)
+        return created is not None and is_deployed(node, created)
 
     if is_done():
         return str(address())
     # The latest state of a lagging node would lack the code too, so the block of the deployment is asked.
+    # Other code there can only be a wrong answer.
     if (attempts := step.attempts) and attempts.is_paid:
         receipts = filter(None, map(node.receipt, attempts.nonces))
-        if any(not is_done(hex(receipt["blockNumber"])) for receipt in receipts):
+        if any(not node.data("eth_getCode", address(), hex(receipt["blockNumber"])) for receipt in receipts):
             step.forget()
     _skip_to_lost_address(wallet, lost)
     step.send(is_done)

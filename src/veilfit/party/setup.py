@@ -98,7 +98,9 @@ def deploy(*, home: HomeLike = None, rpc: str | None = None) -> str:
     from veilfit.chain.wallet import Wallet
 
     home, node = Home.of(home), Node(rpc)
+    if remembered := remembered_contract(home, node):
+        return remembered
     earlier = list(home.recall_all(f"contract/{node.chain_id}"))
-    address = remembered_contract(home, node) or deployment.deploy(Wallet(node, home.identity, home), earlier)
+    address = deployment.deploy(Wallet(node, home.identity, home), earlier)
     home.note(f"contract/{node.chain_id}", address, True)
     return address
