@@ -64,8 +64,9 @@ def _run(argv: Sequence[str] | None) -> int:
             signal.signal(getattr(signal, name), signal.default_int_handler)
     # Otherwise Python walks every imported object as it exits, which is a tenth of a short command's time.
     atexit.register(gc.freeze)
-    # At its default of 700 it walks them again and again while they are imported.
-    gc.set_threshold(100_000)
+    if arguments.command != "serve":
+        # At its default it also walks them again and again during imports. The page runs too long to put that off.
+        gc.set_threshold(100_000)
     module = next(name for name, commands in _MODULES.items() if arguments.command in commands)
     expand_patterns(arguments)
     run = getattr(importlib.import_module(f"veilfit.cli.{module}"), f"run_{arguments.command}")
