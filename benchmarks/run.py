@@ -55,6 +55,7 @@ def introduction(title):
             "`make bench` writes this page, running each peer beside veilfit; `make bench ONLY=gas` rewrites one "
             f"section. Measured on {os.cpu_count()} cores of {model[1] if model else platform.machine()}, with Python "
             f"{platform.python_version()}, {versions}. Times are wall-clock medians unless a section says otherwise. "
+            "The machine is shared, and its speed can halve within an hour, so trust ratios more than times. "
             '"The paper" is Mutlu, Kurt Peker and Selçuk (2023), '
             "*Blockchain-based Privacy Preserving Linear Regression*."
         ]

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -68,6 +69,9 @@ def _run(argv: Sequence[str] | None) -> int:
         # At its default it also walks them again and again during imports. The page runs too long to put that off.
         gc.set_threshold(100_000)
     module = next(name for name, commands in _MODULES.items() if arguments.command in commands)
+    if module == "owner":
+        # These commands put a block of rows on each core, and OpenBLAS's own threads would spin from its import on.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     expand_patterns(arguments)
     run = getattr(importlib.import_module(f"veilfit.cli.{module}"), f"run_{arguments.command}")
     with log_to_stderr(), waiting_at_most(getattr(arguments, "timeout", None)):
