@@ -10,7 +10,7 @@ from veilfit.stats.arrays import Floats
 from veilfit.stats.inference.newton import Trial
 from veilfit.stats.model.design import Design, evaluate
 from veilfit.stats.statistics.site import Exposure, SiteRows, WeightedRows
-from veilfit.stats.sums.products import Products, Turned
+from veilfit.stats.sums.products import Turned
 from veilfit.stats.survival.pieces import Pieces
 
 _PREDICTOR_ROWS = 65_536
@@ -97,12 +97,12 @@ class SiteLikelihood(ABC):
     def own_slope_scores(self, columns: Floats) -> tuple[Floats, Floats]:
         """The score and the information for each of these columns, once the site has a baseline of its own."""
 
-    def exposure(self, columns: Turned, weights: Floats, products: Products | None = None) -> Exposure:
-        """Of rows that had much the same weights in the last round. `products` are theirs, if already summed."""
+    def exposure(self, columns: Turned, weights: Floats) -> Exposure:
+        """Of rows that had much the same weights in the last round."""
         return Exposure(
             self.model.name,
             self.setting.pooled_rows,
-            products or columns.products(weights),
+            columns.products(weights),
             [],
             lambda: WeightedRows(columns.whole(), weights, weights, []),
         )

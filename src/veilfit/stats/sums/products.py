@@ -29,14 +29,14 @@ class Turned:
     axes: Floats | None = None
     centre: Floats | None = None
 
-    def part(self, rows: slice = slice(None)) -> Floats:
+    def _part(self, rows: slice) -> Floats:
         part = self.columns[:, rows] if self.axes is None else self.axes.T @ self.columns[:, rows]
         return part if self.centre is None else part - self.centre[:, None]
 
     def whole(self) -> Floats:
         size, rows = len(self.columns if self.axes is None else self.axes.T), self.columns.shape[1]
         whole = np.empty((size, rows))
-        by_blocks(lambda block: np.copyto(whole[:, block], self.part(block)), rows)
+        by_blocks(lambda block: np.copyto(whole[:, block], self._part(block)), rows)
         return whole
 
     def centred(self, weights: Floats) -> "Turned":
@@ -49,7 +49,7 @@ class Turned:
 
     def products(self, weights: Floats) -> Products:
         def of(block: slice) -> Products:
-            part = self.part(block)
+            part = self._part(block)
             weighted = part * weights[block]
             return Products(weighted @ part.T, float(np.einsum("jn,jn->n", weighted, part).max(initial=0)))
 
